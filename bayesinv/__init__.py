@@ -1,0 +1,29 @@
+"""Bayesian inversion for planetary science, with a verdict on every posterior."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name loads on first use, so that a command pays only for the libraries that it needs.
+_HOMES = {
+    "core.distributions": ["LogUniform", "Normal", "Uniform"],
+    "core.errors": ["InputError"],
+    "core.noise": ["CorrelatedGaussian", "CorrelatedInTime", "Gaussian", "StudentT"],
+    "core.observations": ["observe"],
+    "core.prior": ["Prior"],
+    "core.problem": ["Problem"],
+    "problems.loading": ["load_problem"],
+}
+_MODULES = {name: module for module, names in _HOMES.items() for name in names}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'bayesinv' has no attribute {name!r}")
+    return getattr(import_module(f"bayesinv.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

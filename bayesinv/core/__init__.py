@@ -1,0 +1,1 @@
+"""What every problem and method shares. Nothing here knows a planet."""

@@ -1,0 +1,37 @@
+"""The one error that users are meant to see."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message says where it is and how to mend it."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put a file, row or field in front of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error.__cause__
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """An error for a name that is not one of ``known``.
+
+    >>> print(unknown("method", "nut", ["smc", "nuts"]))
+    unknown method 'nut'. Did you mean 'nuts'? Choose from: smc, nuts
+    """
+    known = list(known)
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    listed = ", ".join(known[:30]) + (", ..." if len(known) > 30 else "")
+    return InputError(f"unknown {kind} {name!r}.{hint} Choose from: {listed}")
+
+
+def check_count(name: str, value: int, least: int, most: int) -> None:
+    """Refuse a count that is not a whole number within its limits."""
+    if not hasattr(value, "__index__") or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")

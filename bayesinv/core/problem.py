@@ -1,0 +1,154 @@
+"""A prior, a forward model and a noise model, stated once for every method."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayesinv.core.errors import InputError
+from bayesinv.core.forward import Function, UserModel
+from bayesinv.core.noise import Gaussian, Noise
+from bayesinv.core.prior import Arrays, Prior, select
+from bayesinv.core.threads import check_cancelled, map_threads
+
+_CHUNK = 4096  # models to a call, so that a compiled model's arrays stay in the cache
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A quantity against depth or position, drawn with credible bands in reports."""
+
+    axis: str
+    axis_unit: str
+    unit: str
+    grid: NDArray
+    values: NDArray
+    """Shape ``(models, len(grid))``."""
+
+
+class Model:
+    """Batched physics that declares its outputs and may be called from several threads at once."""
+
+    units: Mapping[str, str]
+    """Every output and its unit."""
+
+    def __call__(self, values: Arrays) -> Arrays:
+        raise NotImplementedError
+
+    def profiles(self, values: Arrays) -> dict[str, Profile]:
+        return {}
+
+
+@dataclass(frozen=True)
+class About:
+    """What a problem says of itself in results and messages."""
+
+    name: str = "custom"
+    title: str = ""
+    source: str = "PROBLEM"
+    """How a command line names the problem."""
+    text: str = ""
+    """The prior file, if there is one."""
+    assumptions: Sequence[str] = field(default_factory=tuple)
+
+
+class Problem:
+    """What is to be inverted.
+
+    ``prior`` is a `Prior`, or the mapping that makes one. ``forward`` maps parameters by name to
+    observables by name; NaN or an exception marks a model with no solution. ``units`` gives the
+    units of parameters and observables.
+
+    >>> import scipy.stats
+    >>> problem = Problem({"a": scipy.stats.norm(0, 1)}, lambda p: {"y": 2 * p["a"]})
+    >>> problem.forward({"a": [1, 2]})
+    {'y': array([2., 4.])}
+    """
+
+    def __init__(
+        self,
+        prior: Prior | Mapping[str, Any],
+        forward: Model | Function,
+        *,
+        noise: Noise | None = None,
+        units: Mapping[str, str] | None = None,
+        about: About | None = None,
+    ) -> None:
+        if not isinstance(prior, Prior | Mapping) or not callable(forward):
+            raise InputError("give a prior, as a dict of distributions, and a forward function")
+        self.prior = prior if isinstance(prior, Prior) else Prior(prior, units=units)
+        self.noise = noise or Gaussian()
+        self.about = about or About()
+        self.model: Model | UserModel
+        self.shapes: dict[str, tuple[int, ...]]
+        if isinstance(forward, Model):
+            self.model, self.shapes = forward, dict.fromkeys(forward.units, ())
+            units = {**forward.units, **(units or {})}
+        else:
+            self.model = UserModel(forward, self.prior)
+            self.shapes = self.model.shapes
+        self.units = dict.fromkeys(self.shapes, "") | self.prior.units | dict(units or {})
+        self.observables = tuple(self.shapes)
+        self.columns = tuple(
+            label for name, shape in self.shapes.items() for label in element_names(name, shape)
+        )
+        """Every scalar output: a vector ``y`` gives ``y[0]``, ``y[1]`` and so on."""
+        self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        return f"Problem({self.about.name}: {self.prior.free} -> {self.observables})"
+
+    def forward(self, parameters: Mapping[str, ArrayLike]) -> Arrays:
+        """Every observable of each model. Derived parameters are filled in where missing."""
+        prior = self.prior
+        if all(name in parameters for name in prior.names):
+            given = (np.atleast_1d(np.asarray(parameters[name], float)) for name in prior.names)
+            values = dict(zip(prior.names, np.broadcast_arrays(*given), strict=True))
+        else:
+            values = prior.reported(prior.values(prior.coordinates(parameters)))
+        shape = values[prior.free[0]].shape
+        outputs = self.unstack(self.simulate({name: x.ravel() for name, x in values.items()}))
+        return {name: x.reshape(shape + x.shape[1:]) for name, x in outputs.items()}
+
+    def simulate(self, values: Arrays) -> NDArray:
+        """The outputs as one array, ``(len(columns), models)``, given every parameter."""
+        n = len(values[self.prior.free[0]])
+        matrix = np.empty((len(self.columns), n))
+
+        def fill(part: slice) -> None:
+            check_cancelled()
+            outputs, row = self.model(select(values, part)), 0
+            for name in self.observables:
+                block = outputs[name].reshape(len(outputs[name]), -1).T
+                matrix[row : row + len(block), part] = block
+                row += len(block)
+
+        if isinstance(self.model, Model):
+            map_threads(fill, (slice(start, start + _CHUNK) for start in range(0, n, _CHUNK)))
+        elif n:
+            with self._lock:  # a user's code may have global state
+                fill(slice(None))
+        return matrix
+
+    def unstack(self, matrix: NDArray) -> Arrays:
+        """Outputs by name, from the array that `simulate` gives."""
+        outputs, row = {}, 0
+        for name, shape in self.shapes.items():
+            size = int(np.prod(shape)) if shape else 1
+            outputs[name] = matrix[row : row + size].T.reshape(matrix.shape[1], *shape)
+            row += size
+        return outputs
+
+    def unit(self, column: str) -> str:
+        return self.units[column if column in self.units else column.rpartition("[")[0]]
+
+
+def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    """
+    >>> element_names("y", ()), element_names("y", (2,))
+    (['y'], ['y[0]', 'y[1]'])
+    """
+    return [f"{name}[{i}]" for i in range(int(np.prod(shape)))] if shape else [name]

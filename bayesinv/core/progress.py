@@ -1,0 +1,26 @@
+"""Progress bars on a terminal or in a notebook, and silence elsewhere."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_showing = threading.Lock()
+
+
+@contextmanager
+def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Yields a function that advances the bar. Only the outermost bar is shown."""
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    if not (watched and _showing.acquire(blocking=False)):
+        yield lambda amount: None
+        return
+    try:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(description, total=total)
+            yield lambda amount: bar.advance(task, amount)
+    finally:
+        _showing.release()

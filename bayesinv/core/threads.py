@@ -1,0 +1,42 @@
+"""Work shared among threads. Compiled kernels release the GIL, and nothing is ever forked."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+class _CancelledError(BaseException):
+    """Ends a worker whose caller has given up."""
+
+
+def cores() -> int:
+    """The cores that this process may use; ``NUMBA_NUM_THREADS`` overrides it."""
+    from numba import config
+
+    return int(config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+def check_cancelled() -> None:
+    """Call from long loops, so that Ctrl-C or another worker's error ends them promptly."""
+    if hasattr(_worker, "stop") and _worker.stop.is_set():
+        raise _CancelledError
+
+
+def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """``function`` of each item, in order, on all cores. A worker runs its own calls serially."""
+    items = list(items)
+    workers = 1 if hasattr(_worker, "stop") else min(len(items), cores())
+    if workers <= 1:
+        return [function(item) for item in items]
+    stop = threading.Event()
+    with ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "stop", stop)) as pool:
+        try:
+            return list(pool.map(function, items))
+        finally:
+            stop.set()

@@ -1,0 +1,1 @@
+"""Physics bound to names and a prior file."""

@@ -1,0 +1,75 @@
+"""Finding a problem by the name that a user gave."""
+
+import runpy
+import sys
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
+from bayesinv.core.errors import InputError, located, unknown
+from bayesinv.core.files import PathLike, packaged, read_text
+from bayesinv.core.problem import Problem
+from bayesinv.problems.ocean_world import OceanWorldFile
+from bayesinv.problems.prior_file import PriorFile, convert
+
+MAX_BYTES = 1_000_000
+_MODELS: dict[str, type[PriorFile]] = {"ocean-world": OceanWorldFile}
+
+
+def built_in() -> dict[str, Path]:
+    """The prior file of each built-in problem."""
+    return dict(sorted((path.stem, path) for path in packaged("priors").glob("*.toml")))
+
+
+def load_problem(source: PathLike) -> Problem:
+    """A built-in problem by name, a prior file ``FILE.toml``, or a `Problem` in ``FILE.py:name``.
+
+    >>> load_problem("ganymede").units["libration"]
+    'm'
+    """
+    source = str(source)
+    script, _, name = source.rpartition(":")
+    if script.endswith(".py"):
+        with located(script):
+            return _from_script(Path(script), name, source)
+    if source.endswith(".py"):
+        raise InputError(f"{source}: name the Problem in it, as {source}:name")
+    if source.lower().endswith(".toml"):
+        path = Path(source)
+    elif not (path := built_in().get(source.lower())):  # type: ignore[assignment]
+        raise unknown("problem", source, [*built_in(), "FILE.toml", "FILE.py:name"])
+    with located(source):
+        return parse_problem(read_text(path, MAX_BYTES), path.stem, source)
+
+
+def parse_problem(text: str, name: str, source: str) -> Problem:
+    """The problem that a prior file's text states."""
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"is not valid TOML: {error}") from None
+    model = str(document.get("model", ""))
+    if model not in _MODELS:
+        raise unknown("model", model, _MODELS)
+    return convert(document, _MODELS[model]).problem(name, source, text)
+
+
+def _from_script(path: Path, name: str, source: str) -> Problem:
+    if not path.is_file():
+        raise InputError("there is no such file; check the path")
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # so that the script can import the modules beside it
+    try:
+        names = runpy.run_path(str(path), run_name=path.stem)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"running it raised {type(error).__name__}: {error}") from error
+    problems = {key: value for key, value in names.items() if isinstance(value, Problem)}
+    if not problems:
+        raise InputError(f"defines no Problem; add {name} = bayesinv.Problem(prior, forward)")
+    if name not in problems:
+        raise unknown("Problem", name, problems)
+    problem = problems[name]
+    problem.about = replace(problem.about, name=f"{path.stem}-{name}", source=source)
+    return problem
