@@ -13,6 +13,15 @@ _HOMES = {
     "core.observations": ["observe"],
     "core.prior": ["Prior"],
     "core.problem": ["Problem"],
+    "core.result": ["load_result", "save_result"],
+    "core.simulations": ["simulate"],
+    "grading": ["calibrate", "compare", "degeneracy"],
+    "inversion": ["invert"],
+    "methods.torch_op": ["TorchOp"],
+    "networks.store": ["load_network"],
+    "networks.training": ["train"],
+    "report.page": ["write_report"],
+    "report.summary": ["summarise"],
     "problems.loading": ["load_problem"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}

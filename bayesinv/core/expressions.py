@@ -90,6 +90,9 @@ class Expression:
                 return lambda values, xp: values[name]
             case ast.UnaryOp(ast.USub() as sign, operand):
                 return _apply(sign, self._arithmetic(operand))
+            case ast.BinOp(left, ast.Pow(), ast.Constant(3)):  # much faster than a general power
+                base = self._arithmetic(left)
+                return lambda values, xp: (x := base(values, xp)) * x * x
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return _apply(op, self._arithmetic(left), self._arithmetic(right))
             case ast.Call(ast.Name(name), args, []) if FUNCTIONS.get(name) == len(args):

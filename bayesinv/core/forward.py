@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError
+from bayesinv.core.model import Model
 from bayesinv.core.prior import Arrays, Prior, select
 
 Function = Callable[[Any], Mapping[str, Any]]
@@ -15,13 +16,15 @@ _PROBES = (5, 50, 500)
 _log = logging.getLogger(__name__)
 
 
-class UserModel:
+class UserModel(Model):
     """A function of named parameters, made batched, float64 and free of exceptions.
 
     A few prior draws show the shape of each output, and whether the function gives a batch the
     same answers as its members. If not, it is called once for each model. A model on which it
     raises has NaN outputs.
     """
+
+    thread_safe = False
 
     def __init__(self, function: Function, prior: Prior) -> None:
         self._function = function
@@ -32,13 +35,18 @@ class UserModel:
                 rows = [self._one(values, i) for i in range(n)]
                 solved = [i for i, row in enumerate(rows) if row]
                 if solved:
-                    self.shapes = {name: x.shape for name, x in rows[solved[0]].items()}
+                    self._shapes = {name: x.shape for name, x in rows[solved[0]].items()}
+                    self.units = dict.fromkeys(self._shapes, "")
                     self._batched = self._batches_agree(select(values, np.array(solved[:5])))
                     return
         raise InputError(
             f"the forward model failed on each of {n} draws from the prior, with "
             f"{type(self._error).__name__}: {self._error}"
         ) from self._error
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return self._shapes
 
     def __call__(self, values: Arrays) -> Arrays:
         if self._batched:

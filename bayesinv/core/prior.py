@@ -17,7 +17,8 @@ from bayesinv.core.expressions import Expression
 MAX_PARAMETERS = 200
 MAX_SAMPLE = 100_000_000
 LEAST_ACCEPTANCE = 1e-4
-_BATCH = 65_536
+_BATCH = 16_384
+_NORMALISING_DRAWS = 65_536
 
 Arrays = dict[str, NDArray]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
@@ -117,46 +118,72 @@ class Prior:
         return {name: rule for name, rule in self.rules.items() if isinstance(rule, Distribution)}
 
     @cached_property
+    def parents(self) -> list[int]:
+        """The rows of the free parameters on which another's distribution depends."""
+        needed: set[str] = set()
+        for name in reversed(self._order):
+            if name in self._rows or name in needed:
+                needed |= self.rules[name].names
+        return [row for name, row in self._rows.items() if name in needed]
+
+    @cached_property
     def log_acceptance(self) -> float:
         """The log of the share of draws that pass the constraints and cuts."""
         if not (self.constraints or self.cuts):
             return 0.0
-        draws = self.propose(np.random.default_rng(0), _BATCH)
-        return float(np.log(max(self.allows(draws).mean(), 1 / _BATCH)))
+        draws = self.propose(np.random.default_rng(0), _NORMALISING_DRAWS)
+        return float(np.log(max(self.allows(draws).mean(), 1 / _NORMALISING_DRAWS)))
 
     def sample_coordinates(self, n: int, seed: Seed = None) -> NDArray:
         check_count("the number of draws", n, 1, MAX_SAMPLE)
         rng = np.random.default_rng(seed)
-        draws = np.empty((len(self.free), n))
+
+        def attempt(size: int) -> NDArray:
+            batch = self.propose(rng, size)
+            return batch.compress(self.allows(batch), axis=1)
+
+        return self.gather(attempt, n)
+
+    @staticmethod
+    def gather(attempt: Callable[[int], NDArray], n: int) -> NDArray:
+        """``n`` columns by rejection: ``attempt(size)`` gives those of ``size`` that it accepts."""
+        parts: list[NDArray] = []
         kept = tried = 0
         while kept < n:
-            if tried > 2 * _BATCH and kept < LEAST_ACCEPTANCE * tried:
+            if tried > 200_000 and kept < LEAST_ACCEPTANCE * tried:
                 raise InputError(
-                    f"only {kept} of {tried:,} draws pass the prior's constraints; loosen them, "
-                    "or state them as bounds that depend on other parameters"
+                    f"only {kept} of {tried:,} draws pass the prior's constraints and have a "
+                    "solution; loosen the constraints, or state them as dependent bounds"
                 )
-            size = min(_BATCH, int((n - kept) * (tried + 1) / (kept + 1)) + 16)
-            batch = self.propose(rng, size)
-            batch = batch[:, self.allows(batch)][:, : n - kept]
-            draws[:, kept : kept + batch.shape[1]] = batch
-            kept, tried = kept + batch.shape[1], tried + size
-        return draws
+            size = min(_BATCH, -(-(n - kept) * (tried + 1) // (kept + 1)))
+            size += size // 16 if tried else 0
+            parts.append(attempt(size))
+            kept, tried = kept + parts[-1].shape[1], tried + size
+        return np.concatenate(parts, axis=1)[:, :n]
 
     def propose(self, rng: np.random.Generator, n: int) -> NDArray:
         """Coordinates drawn before the constraints."""
-        coordinates = np.empty((len(self.free), n))
+        return self.redraw({}, n, rng)
+
+    def redraw(self, kept: Arrays, n: int, seed: Seed) -> NDArray:
+        """Coordinates that keep these free parameters' values, with the rest drawn given them."""
+        rng, coordinates = np.random.default_rng(seed), np.empty((len(self.free), n))
 
         def draw(row: int, distribution: Distribution, given: Arrays) -> NDArray:
-            ends = distribution.interval(given)
-            coordinates[row] = (
-                ends[0] + (ends[1] - ends[0]) * rng.random(n) if ends else rng.standard_normal(n)
-            )
+            if self.free[row] in kept:
+                coordinates[row] = distribution.coordinate(kept[self.free[row]], given)
+            elif ends := distribution.interval(given):
+                coordinates[row] = ends[0] + (ends[1] - ends[0]) * rng.random(n)
+            else:
+                coordinates[row] = rng.standard_normal(n)
             return coordinates[row]
 
         self.walk(draw)
         return coordinates
 
-    def walk(self, choose: Callable[[int, Distribution, Arrays], Any], xp: ModuleType = np) -> Arrays:
+    def walk(
+        self, choose: Callable[[int, Distribution, Arrays], Any], xp: ModuleType = np
+    ) -> Arrays:
         """Every value, in order of dependence; ``choose`` gives each free one's coordinate."""
         values: Arrays = {}
         with np.errstate(all="ignore"):
@@ -220,14 +247,8 @@ class Prior:
         if missing := [name for name in self.free if name not in values]:
             raise InputError(f"no value for {', '.join(missing)}")
         given = np.broadcast_arrays(*(np.atleast_1d(values[name]) for name in self.free))
-        coordinates = np.array(given, dtype=float)
-
-        def invert(row: int, distribution: Distribution, known: Arrays) -> NDArray:
-            coordinates[row] = distribution.coordinate(coordinates[row], known)
-            return coordinates[row]
-
-        self.walk(invert)
-        return coordinates
+        kept = dict(zip(self.free, np.array(given, dtype=float), strict=True))
+        return self.redraw(kept, len(given[0]), None)
 
     def from_unbounded(self, unbounded: NDArray) -> NDArray:
         """Coordinates, within every bound, of any real array."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,36 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesinv.core.errors import InputError
 from bayesinv.core.forward import Function, UserModel
+from bayesinv.core.model import Model
 from bayesinv.core.noise import Gaussian, Noise
 from bayesinv.core.prior import Arrays, Prior, select
 from bayesinv.core.threads import check_cancelled, map_threads
 
 _CHUNK = 4096  # models to a call, so that a compiled model's arrays stay in the cache
-
-
-@dataclass(frozen=True)
-class Profile:
-    """A quantity against depth or position, drawn with credible bands in reports."""
-
-    axis: str
-    axis_unit: str
-    unit: str
-    grid: NDArray
-    values: NDArray
-    """Shape ``(models, len(grid))``."""
-
-
-class Model:
-    """Batched physics that declares its outputs and may be called from several threads at once."""
-
-    units: Mapping[str, str]
-    """Every output and its unit."""
-
-    def __call__(self, values: Arrays) -> Arrays:
-        raise NotImplementedError
-
-    def profiles(self, values: Arrays) -> dict[str, Profile]:
-        return {}
 
 
 @dataclass(frozen=True)
@@ -51,8 +27,9 @@ class About:
     source: str = "PROBLEM"
     """How a command line names the problem."""
     text: str = ""
-    """The prior file, if there is one."""
-    assumptions: Sequence[str] = field(default_factory=tuple)
+    """The prior file's text, if there is one."""
+    assumptions: Sequence[str] = ()
+    path: str = ""
 
 
 class Problem:
@@ -82,15 +59,9 @@ class Problem:
         self.prior = prior if isinstance(prior, Prior) else Prior(prior, units=units)
         self.noise = noise or Gaussian()
         self.about = about or About()
-        self.model: Model | UserModel
-        self.shapes: dict[str, tuple[int, ...]]
-        if isinstance(forward, Model):
-            self.model, self.shapes = forward, dict.fromkeys(forward.units, ())
-            units = {**forward.units, **(units or {})}
-        else:
-            self.model = UserModel(forward, self.prior)
-            self.shapes = self.model.shapes
-        self.units = dict.fromkeys(self.shapes, "") | self.prior.units | dict(units or {})
+        self.model = forward if isinstance(forward, Model) else UserModel(forward, self.prior)
+        self.shapes = self.model.shapes
+        self.units = {**self.model.units, **self.prior.units, **(units or {})}
         self.observables = tuple(self.shapes)
         self.columns = tuple(
             label for name, shape in self.shapes.items() for label in element_names(name, shape)
@@ -126,7 +97,7 @@ class Problem:
                 matrix[row : row + len(block), part] = block
                 row += len(block)
 
-        if isinstance(self.model, Model):
+        if self.model.thread_safe:
             map_threads(fill, (slice(start, start + _CHUNK) for start in range(0, n, _CHUNK)))
         elif n:
             with self._lock:  # a user's code may have global state

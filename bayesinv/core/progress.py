@@ -8,11 +8,15 @@ from contextlib import contextmanager
 _showing = threading.Lock()
 
 
+def watched() -> bool:
+    """Whether a new bar would be seen."""
+    return (sys.stderr.isatty() or "ipykernel" in sys.modules) and not _showing.locked()
+
+
 @contextmanager
 def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
     """Yields a function that advances the bar. Only the outermost bar is shown."""
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    if not (watched and _showing.acquire(blocking=False)):
+    if not (watched() and _showing.acquire(blocking=False)):
         yield lambda amount: None
         return
     try:

@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from bayesinv.core.errors import InputError
+from bayesinv.core.files import PathLike, atomic
 
 _DELIMITERS = ",;\t| "
 _HEADER_WITHIN = 100
@@ -74,6 +75,20 @@ def _find_header(
             if set(required) <= set(header):
                 return index, delimiter, header
     raise InputError(f"has no header; its first line should be {','.join(required)}")
+
+
+def write_rows(path: PathLike, rows: Sequence[Mapping[str, object]]) -> None:
+    """A CSV file in which a spreadsheet will not take any text for a formula."""
+
+    def inert(cell: object) -> object:
+        risky = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r"))
+        return f"'{cell}" if risky else cell
+
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(
+            [map(inert, columns), *([inert(row.get(name)) for name in columns] for row in rows)]
+        )
 
 
 class Numbers:

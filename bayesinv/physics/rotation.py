@@ -50,7 +50,9 @@ def rigid_libration(
     shell = radial_moment(radius, density, 5, ocean + 1)
     squared = radius[ocean] ** 2
     displaced = density[ocean] * squared * squared * radius[ocean]
-    return 6 * eccentricity * equatorial / (1 + 2 * polar / 3) * radius[-1] * (1 + displaced / shell)
+    return (
+        6 * eccentricity * equatorial / (1 + 2 * polar / 3) * radius[-1] * (1 + displaced / shell)
+    )
 
 
 def elastic_libration(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.files import PathLike, packaged, read_text
-from bayesinv.core.problem import Problem
+from bayesinv.core.problem import About, Problem
 from bayesinv.problems.ocean_world import OceanWorldFile
 from bayesinv.problems.prior_file import PriorFile, convert
 
@@ -39,11 +39,15 @@ def load_problem(source: PathLike) -> Problem:
     elif not (path := built_in().get(source.lower())):  # type: ignore[assignment]
         raise unknown("problem", source, [*built_in(), "FILE.toml", "FILE.py:name"])
     with located(source):
-        return parse_problem(read_text(path, MAX_BYTES), path.stem, source)
+        text = read_text(path, MAX_BYTES)
+        return _parse(text).problem(About(path.stem, source=source, text=text, path=str(path)))
 
 
-def parse_problem(text: str, name: str, source: str) -> Problem:
-    """The problem that a prior file's text states."""
+def titles() -> dict[str, str]:
+    return {name: _parse(read_text(path, MAX_BYTES)).title for name, path in built_in().items()}
+
+
+def _parse(text: str) -> PriorFile:
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -51,7 +55,7 @@ def parse_problem(text: str, name: str, source: str) -> Problem:
     model = str(document.get("model", ""))
     if model not in _MODELS:
         raise unknown("model", model, _MODELS)
-    return convert(document, _MODELS[model]).problem(name, source, text)
+    return convert(document, _MODELS[model])
 
 
 def _from_script(path: Path, name: str, source: str) -> Problem:

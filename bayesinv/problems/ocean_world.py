@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bayesinv.core.errors import InputError, located
 from bayesinv.core.expressions import Expression
 from bayesinv.core.prior import Arrays, Prior
-from bayesinv.core.problem import Model, Profile
+from bayesinv.core.model import Model, Profile
 from bayesinv.physics import pyalma, rheology, rotation
 from bayesinv.physics.constants import G
 from bayesinv.physics.induction import induction
@@ -113,7 +113,9 @@ class OceanWorld(Model):
                 outputs[f"induction_lag{suffix}"] = _lag(response)
             outputs["moi"] = rotation.moment_of_inertia(radius, density)
             if self._file.libration:
-                outputs["libration"] = self._libration(self._file.libration, fields, radius, density)
+                outputs["libration"] = self._libration(
+                    self._file.libration, fields, radius, density
+                )
         return outputs
 
     def profiles(self, values: Arrays) -> dict[str, Profile]:
@@ -188,7 +190,10 @@ class OceanWorld(Model):
         if isinstance(shell, RigidShell):
             flattening = (shell.polar_flattening, shell.equatorial_flattening)
             return rotation.rigid_libration(*body, self._ocean, shell.eccentricity, flattening)
-        rigidity, gravity = _rows(fields, "rigidity", radius), self._file.tides.gravitational_constant
+        rigidity, gravity = (
+            _rows(fields, "rigidity", radius),
+            self._file.tides.gravitational_constant,
+        )
         return rotation.elastic_libration(
             *body, rigidity, self._ocean, shell.eccentricity, self._period, gravity
         )

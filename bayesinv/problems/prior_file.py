@@ -1,5 +1,6 @@
 """The part of a prior file that every kind of problem shares."""
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -9,7 +10,8 @@ from bayesinv.core.errors import InputError, located
 from bayesinv.core.expressions import Expression
 from bayesinv.core.noise import Gaussian, StudentT
 from bayesinv.core.prior import Cuts, Prior
-from bayesinv.core.problem import About, Model, Problem
+from bayesinv.core.model import Model
+from bayesinv.core.problem import About, Problem
 
 Formula = float | str
 
@@ -49,7 +51,7 @@ class PriorFile(Section, frozen=True, kw_only=True):
     def physics(self, prior: Prior) -> Model:
         raise NotImplementedError
 
-    def problem(self, name: str, source: str, text: str) -> Problem:
+    def problem(self, about: About) -> Problem:
         rules, units = {}, {}
         for key, table in self.parameters.items():
             with located(f"parameter {key}"):
@@ -71,7 +73,7 @@ class PriorFile(Section, frozen=True, kw_only=True):
                 prior.check_names({n for cut in conditions for n in cut.names} - set(model.units))
             prior = Prior(rules, **stated, cuts=Cuts(conditions, Problem(prior, model).forward))
         noise = Gaussian() if self.student_t is None else StudentT(self.student_t)
-        about = About(name, self.title, source, text, self.assumptions)
+        about = replace(about, title=self.title, assumptions=self.assumptions)
         return Problem(prior, model, noise=noise, about=about)
 
 

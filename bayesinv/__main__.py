@@ -1,0 +1,5 @@
+"""``python -m bayesinv``."""
+
+from bayesinv.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Tests of whether a posterior can be believed. Nothing here knows a planet."""

@@ -1,0 +1,44 @@
+"""Thin commands over the Python interface. Each imports what it needs when it runs."""
+
+import logging
+import os
+import signal
+import sys
+
+import typer
+
+from bayesinv.cli import grading, inverting, training
+from bayesinv.core.errors import InputError
+
+app = typer.Typer(
+    help="Bayesian inversion for planetary science. "
+    "Exit status: 0 trusted; 2 bad input, nothing written; 3 written but untrusted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (
+    inverting.problems,
+    inverting.invert,
+    inverting.report,
+    grading.compare,
+    grading.calibrate,
+    training.simulate,
+    training.train,
+):
+    app.command()(_command)
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    logging.getLogger("bayesinv").addHandler(handler)
+    os.environ.setdefault("MPLBACKEND", "agg")
+    # Unwinding, where the default would just stop, removes any file that is half written.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app(prog_name="bayesinv")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,85 @@
+"""``compare`` and ``calibrate``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import bayesinv
+from bayesinv.cli import options
+from bayesinv.core.errors import InputError
+
+
+def compare(
+    problem: options.Problem,
+    observed: options.Observed,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Receives the results and the page.")],
+    methods: Annotated[
+        list[str] | None, typer.Option(metavar="A B ...", help="[default: all but emcee-emulator]")
+    ] = None,
+    more_methods: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    draws: options.Draws = None,
+    seed: options.Seed = None,
+    networks: options.Networks = None,
+    resample: options.Resample = "",
+) -> None:
+    """Run several methods, and grade each against the exact posterior.
+
+    The exit status is 3 if any method failed, or if its final answer is untrusted.
+    """
+    stated = bayesinv.load_problem(problem)
+    from bayesinv.grading import DEFAULT_METHODS
+    from bayesinv.report.summary import comparison_table
+
+    grades = bayesinv.compare(
+        stated,
+        observed,
+        options.names(*methods or (), *more_methods or ()) or DEFAULT_METHODS,
+        out=out,
+        seed=seed,
+        draws=draws,
+        networks=networks,
+        resample=options.names(resample),
+    )
+    print(comparison_table(grades), end="\n\n")
+    for grade in grades:
+        for reason in grade.reasons.splitlines():
+            print(f"{grade.label}: {reason}")
+    print(f"Wrote {out / 'comparison.html'}")
+    options.finish(list({grade.method: grade.verdict for grade in grades}.values()))
+
+
+def calibrate(
+    problem: options.Problem,
+    method: options.Method = "smc",
+    raw: options.Raw = False,
+    truths: Annotated[int, typer.Option("--truths", "-n", help="Synthetic data sets.")] = 200,
+    relative_error: Annotated[
+        float | None, typer.Option(help="On every observable.  [default: 0.01]")
+    ] = None,
+    like: Annotated[
+        Path | None,
+        typer.Option(metavar="OBSERVED", help="Use this table's observables and sigmas."),
+    ] = None,
+    seed: options.Seed = None,
+    networks: options.Networks = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="[default: a new folder, calibration-METHOD]")
+    ] = None,
+) -> None:
+    """Check a method's intervals on synthetic data whose truths are known."""
+    if like and relative_error is not None:
+        raise InputError("give --relative-error or --like, not both")
+    stated = bayesinv.load_problem(problem)
+    out = out or options.destination(None, f"calibration-{method}")
+    errors = like or (0.01 if relative_error is None else relative_error)
+    result = bayesinv.calibrate(
+        stated, method, truths=truths, errors=errors, raw=raw, seed=seed, networks=networks, out=out
+    )
+    from bayesinv.report import summary
+
+    print(summary.heading(result), summary.calibration_table(result), sep="\n\n", end="\n\n")
+    if (efficiency := result["importance_efficiency"]).notnull().any():
+        print(f"Median importance efficiency: {float(efficiency.median()):.1%}")
+    print(f"{summary.verdict(result)}\nWrote {out / 'calibration.html'}")
+    options.finish([result.attrs["verdict"]])

@@ -1,0 +1,160 @@
+"""Putting methods to the test: against each other, against known truths, against the prior."""
+
+import logging
+from collections.abc import Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesinv.checks import calibration
+from bayesinv.checks.comparison import Grade, grade
+from bayesinv.checks.degeneracy import Degeneracy, resample
+from bayesinv.core.errors import InputError, check_count, unknown
+from bayesinv.core.files import PathLike, check_writable
+from bayesinv.core.observations import Observations, Observed, observe
+from bayesinv.core.problem import Problem
+from bayesinv.core.progress import progress
+from bayesinv.core.result import observations_of, save_result
+from bayesinv.core.seeds import resolve_seed
+from bayesinv.core.simulations import draw_block
+from bayesinv.core.target import Target
+from bayesinv.inversion import Inversion
+from bayesinv.methods import METHODS
+
+DEFAULT_METHODS = ("smc", "emcee", "nuts", "slice", "npe", "mdn", "mc-dropout")
+MOST_TRUTHS = 100_000
+_log = logging.getLogger(__name__)
+
+
+def compare(
+    problem: Problem,
+    observed: Observed,
+    methods: Sequence[str] = DEFAULT_METHODS,
+    *,
+    out: PathLike | None = None,
+    seed: int | None = None,
+    **options: Any,
+) -> list[Grade]:
+    """Each method's raw and corrected answers, graded against ``smc``, which always runs.
+
+    A method that fails gets a row that says why. The folder ``out`` receives a netCDF file for
+    each answer, ``comparison.csv`` and ``comparison.html``. ``options`` are ``draws``,
+    ``networks`` and ``resample``, as for `invert`.
+    """
+    for method in set(methods) - set(METHODS):
+        raise unknown("method", method, METHODS)
+    observed, seed = observe(problem, observed), resolve_seed(seed)
+    if out:
+        check_writable(Path(out, "comparison.html"))
+    exact = Inversion(problem, observed, "smc", seed, **options).result()
+    grades: list[Grade] = []
+    for offset, method in enumerate(dict.fromkeys(["smc", *methods])):
+        try:
+            results = {"exact": exact}
+            if offset:  # a seed of its own, or its SMC steps would repeat the reference's
+                results = Inversion(problem, observed, method, seed + offset, **options).results()
+        except Exception as error:
+            _log.warning("%s failed: %s", method, error)
+            grades.append(Grade(method, "", "failed", str(error) or type(error).__name__))
+            continue
+        for answer, result in results.items():
+            grades.append(grade(result, answer, exact))
+            if out:
+                save_result(result, Path(out, f"{grades[-1].label}.nc"))
+    if out:
+        from bayesinv.report.page import write_comparison
+
+        write_comparison(grades, Path(out))
+    return grades
+
+
+def calibrate(
+    problem: Problem,
+    method: str = "smc",
+    *,
+    truths: int = 200,
+    errors: float | Observed = 0.01,
+    raw: bool = False,
+    seed: int | None = None,
+    networks: PathLike | None = None,
+    out: PathLike | None = None,
+) -> xr.Dataset:
+    """Invert synthetic data from models drawn from the prior, and see where the truths fall.
+
+    ``errors`` is a relative error on every observable, or observations whose names and sigmas
+    are borrowed. The result has each truth's ``rank``, the ``coverage`` of central intervals, a
+    ``p_value`` for uniform ranks, and a verdict. The folder ``out`` receives it, with its plots.
+    """
+    check_count("truths", truths, 10, MOST_TRUTHS)
+    relative = float(errors) if isinstance(errors, Real) else None
+    if relative is not None and not 0 < relative <= 1:
+        raise InputError(f"a relative error must be above 0 and at most 1, not {relative}")
+    unit = np.ones(len(problem.columns))
+    template = observe(
+        problem, errors if relative is None else Observations(problem.columns, unit, unit)
+    )  # type: ignore[arg-type]
+    if out:
+        check_writable(Path(out, "calibration.nc"))
+    target, seed = Target(problem, template), resolve_seed(seed)
+    rng, prior = np.random.default_rng(seed), problem.prior
+
+    def solved(n: int) -> np.ndarray:
+        simulations = draw_block(problem, n, rng)
+        return np.vstack(simulations)[:, simulations.solved]
+
+    coordinates, outputs = np.split(prior.gather(solved, truths), [len(prior.free)])
+    true, outputs = prior.reported(prior.values(coordinates)), outputs[target.rows]
+    sigmas = np.broadcast_to(template.sigmas[:, None], outputs.shape)
+    if relative is not None:  # with a floor, for an observable that passes through zero
+        sigmas = relative * np.maximum(
+            abs(outputs), 0.01 * outputs.std(axis=1, keepdims=True) + 1e-300
+        )
+    noisy = outputs + sigmas * target.noise.sample(rng, *outputs.shape)
+
+    ranks = {name: np.empty(truths) for name, x in true.items() if np.ptp(x) > 1e-12 * abs(x).max()}
+    efficiencies = np.full(truths, np.nan)
+    with progress(f"Calibrating {method}", truths) as advance:
+        for i in range(truths):
+            observed = Observations(template.names, noisy[:, i], sigmas[:, i], template.noise)
+            inversion = Inversion(
+                problem, observed, method, int(rng.integers(2**31)), networks=networks
+            )
+            draws = inversion.draws(raw)
+            for name, rank in ranks.items():
+                rank[i] = (draws[name] < true[name][i]).mean()
+            efficiencies[i] = inversion.efficiency
+            advance(1)
+    result = calibration.assess(ranks).assign(importance_efficiency=("truth", efficiencies))
+    result.attrs |= {"problem": problem.about.name, "method": method, "raw": int(raw), "seed": seed}
+    if out:
+        from bayesinv.report.page import write_calibration
+
+        write_calibration(result, Path(out))
+    return result
+
+
+def degeneracy(
+    problem: Problem,
+    result: xr.DataTree,
+    parameters: Sequence[str],
+    *,
+    draws: int = 10_000,
+    seed: int = 0,
+) -> dict[str, Degeneracy]:
+    """Redraw ``parameters`` from the prior in a result's draws, and keep what fits to 3 sigma.
+
+    Gives, for each parameter that changed, the values that fit and the share of their range that
+    the result ``missed``. It is empty if almost none of the redrawn models fit.
+    """
+    check_count("draws", draws, 100, 10_000_000)
+    values = {name: result["posterior"][name].values.ravel() for name in problem.prior.free}
+    target, coordinates = (
+        Target(problem, observations_of(result)),
+        problem.prior.coordinates(values),
+    )
+    return resample(
+        target, coordinates, coordinates, parameters, draws, np.random.default_rng(seed)
+    )

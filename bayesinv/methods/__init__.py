@@ -1,0 +1,23 @@
+"""One file for each way of getting a posterior. Nothing here knows a planet."""
+
+from typing import NamedTuple
+
+
+class Method(NamedTuple):
+    function: str
+    """``module.name`` of its generator of answers; see `bayesinv.methods.job`."""
+    network: str = ""
+    """The kind of network that it needs."""
+    has_density: bool = True
+
+
+METHODS = {
+    "smc": Method("smc.sample"),
+    "emcee": Method("ensemble.sample"),
+    "emcee-emulator": Method("ensemble.sample_emulator", "emulator"),
+    "slice": Method("slice.sample", "emulator"),
+    "nuts": Method("nuts.sample", "emulator"),
+    "npe": Method("amortised.sample_npe", "npe"),
+    "mdn": Method("amortised.sample_mdn", "mdn"),
+    "mc-dropout": Method("dropout.sample", "dropout", has_density=False),
+}

@@ -1,0 +1,38 @@
+"""NPE and the MDN: a trained network gives the posterior's draws and density directly."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesinv.core.distributions import LOG_SQRT_2PI
+from bayesinv.methods.job import CHAINS, Answer, Job
+
+
+def sample_npe(job: Job) -> Iterator[Answer]:
+    return _sample(job, "npe")
+
+
+def sample_mdn(job: Job) -> Iterator[Answer]:
+    return _sample(job, "mdn")
+
+
+def _sample(job: Job, kind: str) -> Iterator[Answer]:
+    network, prior = job.network(kind), job.target.prior
+
+    def draw(n: int) -> Answer:
+        seed = int(job.rng.integers(2**31))
+        unbounded, log_density = network.draw(job.target.observations, CHAINS * n, seed)
+        coordinates = prior.from_unbounded(unbounded)
+        # The density of the coordinates: both spaces give a draw the same odds against the prior.
+        with np.errstate(all="ignore"):
+            log_density += prior.evaluate(coordinates)[1] + (0.5 * unbounded**2 + LOG_SQRT_2PI).sum(
+                0
+            )
+        return Answer(
+            coordinates.reshape(-1, CHAINS, n),
+            log_density=log_density.reshape(CHAINS, n),
+            normalised=True,
+            redraw=draw,
+        )
+
+    yield draw(job.per_chain() * 5 // 4)  # some will break a constraint

@@ -1,0 +1,66 @@
+"""What a method is given, and what it gives back.
+
+A method is a module with ``sample(job)``, a generator of ever better answers. The caller stops
+asking once one has converged, so the generator's length is the method's budget.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesinv.core.files import PathLike
+from bayesinv.core.prior import Arrays, Prior
+from bayesinv.core.target import Target
+
+CHAINS = 4
+DEFAULT_DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class Job:
+    target: Target
+    draws: int | None
+    """In all chains together. None leaves it to the method."""
+    rng: np.random.Generator
+    networks: PathLike | None = None
+
+    def per_chain(self, default: int = DEFAULT_DRAWS) -> int:
+        return -(-(self.draws or default) // CHAINS)
+
+    @property
+    def wanted_ess(self) -> float:
+        """Sampling runs on toward this, though a result is trusted with less."""
+        return min(2000, max(400, (self.draws or DEFAULT_DRAWS) / 2))
+
+    def network(self, kind: str) -> Any:
+        from bayesinv.networks.store import load_network
+
+        return load_network(self.target.problem, kind, self.networks)
+
+
+@dataclass(frozen=True)
+class Answer:
+    coordinates: NDArray
+    """Shape ``(d, chains, draws)``; the chains are independent runs."""
+    log_evidence: float | None = None
+    log_density: NDArray | None = None
+    """Of the approximate distribution that the draws follow, up to a constant."""
+    normalised: bool = False
+    """Whether that constant is zero."""
+    redraw: "Callable[[int], Answer] | None" = None
+    """Gives a new answer with this many draws in each chain, where that is cheap."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
+
+    @cached_property
+    def flat(self) -> NDArray:
+        return self.coordinates.reshape(len(self.coordinates), -1)
+
+    def values(self, prior: Prior) -> Arrays:
+        """Every parameter, with the shape ``(chains, draws)``."""
+        values = prior.reported(prior.values(self.flat))
+        return {name: x.reshape(self.coordinates.shape[1:]) for name, x in values.items()}

@@ -1,0 +1,51 @@
+"""The default method: independent runs of adaptive, tempered SMC on the exact forward model."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bayesinv.core.progress import progress
+from bayesinv.core.target import Density
+from bayesinv.core.threads import map_threads
+from bayesinv.methods.job import CHAINS, DEFAULT_DRAWS, Answer, Job
+from bayesinv.methods.proposal import Proposal
+from bayesinv.methods.tempering import MOST_STAGES, Run, population_size, temper
+
+EFFORTS = (1, 2, 4)
+MOST_EVIDENCE_SPREAD = 1.0
+
+
+def sample(job: Job, starts: Sequence[Proposal | None] = (None,) * CHAINS) -> Iterator[Answer]:
+    # Every particle is returned, since it has been paid for.
+    particles = CHAINS * population_size(len(job.target.prior.free))
+    for effort in EFFORTS:
+        yield runs(
+            job.target, job.rng, job.per_chain(max(DEFAULT_DRAWS, particles)), effort, starts
+        )
+
+
+def runs(
+    density: Density,
+    rng: np.random.Generator,
+    draws: int,
+    effort: int = 1,
+    starts: Sequence[Proposal | None] = (None,) * CHAINS,
+) -> Answer:
+    """One independent run for each chain, on all cores."""
+    with progress("Tempering", CHAINS) as advance:
+
+        def run(task: tuple[np.random.Generator, Proposal | None]) -> Run:
+            return temper(density, task[0], draws, effort, task[1], advance)
+
+        coordinates, evidences = zip(
+            *map_threads(run, zip(rng.spawn(CHAINS), starts, strict=True)), strict=True
+        )
+    doubts: tuple[str, ...] = ()
+    if np.isnan(evidences).any():
+        doubts = (f"not converged: tempering did not reach the posterior in {MOST_STAGES} stages",)
+    elif (spread := np.ptp(evidences)) > MOST_EVIDENCE_SPREAD:
+        doubts = (f"not converged: the runs' log evidences differ by {spread:.3g}",)
+    notes = {"log_evidence_error": float(np.std(evidences, ddof=1) / np.sqrt(CHAINS))}
+    return Answer(
+        np.stack(coordinates, axis=1), float(np.mean(evidences)), notes=notes, doubts=doubts
+    )

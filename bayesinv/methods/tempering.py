@@ -1,0 +1,80 @@
+"""One run of sequential Monte Carlo, tempered from a start to the posterior.
+
+Each stage raises the power of the likelihood as far as the weights allow, fits a proposal,
+resamples, and moves the particles until they have forgotten where they were.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesinv.core.target import Density
+from bayesinv.methods.population import Population
+from bayesinv.methods.proposal import Proposal
+
+MOST_STAGES = 100
+_MOST_SWEEPS = 40  # in one mixing
+_MEMORY = 0.5  # the correlation with their start at which the particles count as mixed
+_FINAL_MEMORY = 0.35
+_REFITS = 2
+
+
+class Run(NamedTuple):
+    coordinates: NDArray
+    """Shape ``(d, draws)``. A particle's successive states are adjacent, as in a chain."""
+    log_evidence: float
+    """NaN if the run used up its stages before it reached the posterior."""
+
+
+def population_size(dimension: int) -> int:
+    """Enough to fit a proposal, whose coefficients grow as the square of the dimension."""
+    return int(np.clip(30 * dimension**2, 1000, 8000))
+
+
+def temper(
+    density: Density,
+    rng: np.random.Generator,
+    draws: int,
+    effort: int = 1,
+    start: Proposal | None = None,
+    advance: Callable[[float], None] = lambda share: None,
+) -> Run:
+    """Draws from ``density``, starting from the prior, or from ``start`` mixed with the prior.
+
+    ``effort`` multiplies the particles, and the moves that a stage may take. ``advance`` is
+    told of each share of the run that is done.
+    """
+    size, most = effort * population_size(len(density.prior.free)), effort * _MOST_SWEEPS
+    population = Population(density, rng, size, start)
+    for _ in range(MOST_STAGES):
+        before, weights = population.power, population.heat()
+        advance(0.7 * (population.power**0.25 - before**0.25))
+        population.fit(population.x, weights, iterations=5)
+        population.resample(weights)
+        if population.power == 1:
+            break
+        population.mix(_MEMORY, most)
+
+    # Refitting to moved particles lets the proposal grow into any tail that it had left thin.
+    for _ in range(_REFITS):
+        states = []
+        for _ in range(2):
+            population.mix(_FINAL_MEMORY, most)
+            states.append(population.x.copy())
+        population.fit(chained(states, 2 * size), np.ones(2 * size), iterations=15)
+        advance(0.3 / _REFITS)
+
+    sweeps = population.mix(_FINAL_MEMORY, most)
+    states = [population.x.copy()]
+    while len(states) * size < draws:
+        population.sweep(sweeps)
+        states.append(population.x.copy())
+    return Run(chained(states, draws), population.log_evidence())
+
+
+def chained(states: list[NDArray], draws: int) -> NDArray:
+    """Evenly spaced draws from successive states, with each particle's own states adjacent."""
+    ordered = np.stack(states, axis=2).reshape(len(states[0]), -1)
+    return ordered.take(np.arange(draws) * ordered.shape[1] // draws, axis=1)

@@ -1,0 +1,1 @@
+"""Neural networks for any problem, with one training loop and one saved format."""

@@ -1,0 +1,100 @@
+"""From a problem to a saved network."""
+
+import hashlib
+import shlex
+import time
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bayesinv.core.errors import InputError
+from bayesinv.core.files import PathLike, check_writable
+from bayesinv.core.fingerprint import Fingerprint
+from bayesinv.core.problem import Problem
+from bayesinv.core.seeds import resolve_seed
+from bayesinv.core.simulations import Simulations, read_simulations, stream
+from bayesinv.networks import store
+from bayesinv.networks.settings import Settings, settings_for
+
+_MOST_HELD_OUT = 50_000
+_LEAST_SOLVED = 50
+
+
+def train(
+    problem: Problem,
+    network: str,
+    *,
+    out: PathLike | None = None,
+    data: PathLike | None = None,
+    seed: int = 0,
+    **settings: Any,
+) -> store.Card:
+    """Train a network of the named kind, save it in the folder ``out``, and return its card.
+
+    Without ``out`` it goes where `invert` looks by itself. ``data`` is a file from `simulate`;
+    without it, the simulations are made here. ``settings`` are fields of `Settings`. A run that
+    was interrupted resumes when it is repeated.
+    """
+    started, seed = time.perf_counter(), resolve_seed(seed)
+    if data and "simulations" not in settings:
+        chosen = settings_for(network, settings | {"simulations": 20_000_000})
+    else:
+        chosen = settings_for(network, settings)
+    folder = Path(out) if out else store.user_folder(problem)
+    checkpoint = folder / f"{network}.checkpoint"
+    check_writable(checkpoint)
+
+    from bayesinv.networks.loop import fit, seeded
+
+    with seeded(seed):
+        model = store.build(network, problem, chosen)
+    if data:
+        simulations = read_simulations(problem, data, chosen.simulations)
+    else:
+        simulations = Simulations.join(list(stream(problem, chosen.simulations, seed)))
+    if (solved := int(simulations.solved.sum())) < _LEAST_SOLVED:
+        raise InputError(
+            f"only {solved} simulations have a solution; use more, or narrow the prior"
+        )
+    n = simulations.outputs.shape[1]
+    held = min(n // 10, _MOST_HELD_OUT)
+    test, validation, training = (
+        simulations.select(part)
+        for part in (slice(held), slice(held, 2 * held), slice(2 * held, n))
+    )
+    model.adapt(training)
+    job = hashlib.sha256(
+        msgspec.json.encode([chosen, seed, n]) + test.outputs.tobytes()
+    ).hexdigest()
+    history = fit(model, model.rows(training), model.rows(validation), seed, checkpoint, job)
+
+    model.load_state_dict(store.stored_weights(model))  # so that the scores are of what is saved
+    card = store.Card(
+        kind=network,
+        problem=problem.about.name,
+        command=_command(problem, network, chosen, seed, data),
+        settings=msgspec.structs.asdict(chosen),
+        simulations=n,
+        steps=history.step,
+        scores={name: float(score) for name, score in model.assess(test).items()},
+        seconds=round(time.perf_counter() - started, 1),
+        versions={name: version(name) for name in ("bayesinv", "torch", "sbi")},
+        fingerprint=Fingerprint.of(problem),
+    )
+    store.save_network(model, card, folder)
+    checkpoint.unlink()
+    return card
+
+
+def _command(
+    problem: Problem, kind: str, chosen: Settings, seed: int, data: PathLike | None
+) -> str:
+    words = ["bayesinv", "train", problem.about.source, "--network", kind, "--seed", str(seed)]
+    words += ["--data", str(data)] if data else []
+    for name, value in msgspec.structs.asdict(chosen).items():
+        if value != ():
+            text = ",".join(value) if isinstance(value, tuple) else str(value)
+            words += [f"--{name.replace('_', '-')}", text]
+    return shlex.join(words)

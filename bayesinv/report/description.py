@@ -1,0 +1,52 @@
+"""A problem, described for the terminal."""
+
+import numpy as np
+
+from bayesinv.core.errors import InputError
+from bayesinv.core.problem import Problem
+from bayesinv.core.simulations import draw_block
+from bayesinv.networks.settings import DEFAULTS
+from bayesinv.networks.store import find_card
+from bayesinv.report.summary import Table, rounded
+
+
+def describe(problem: Problem) -> str:
+    prior, about = problem.prior, problem.about
+    # A user's model may be slow, and a rough range will do.
+    n = 4000 if problem.model.thread_safe else 100
+    coordinates, outputs = draw_block(problem, n, np.random.default_rng(0))
+
+    def extent(draws: np.ndarray) -> str:
+        low, high = np.nanquantile(draws, [0.005, 0.995])
+        return " to ".join(rounded(x, (high - low) / 10) for x in (low, high))
+
+    parameters = [
+        [
+            name,
+            problem.units[name],
+            repr(prior.rules[name]) if name in prior.free else "derived",
+            extent(x),
+        ]
+        for name, x in prior.reported(prior.values(coordinates)).items()
+    ]
+    observables = [
+        [name, problem.units[name], extent(x)] for name, x in problem.unstack(outputs).items()
+    ]
+    conditions = [*prior.constraints, *(prior.cuts.conditions if prior.cuts else ())]
+    parts = [
+        f"{about.name}: {about.title}" if about.title else about.name,
+        Table(["parameter", "unit", "prior", "99% of draws"], parameters),
+        "Constraints: " + "; ".join(map(repr, conditions)) if conditions else "",
+        Table(["observable", "unit", "99% of draws"], observables),
+        "\n".join(f"- {line}" for line in about.assumptions),
+        f"Trained networks: {', '.join(kind for kind in DEFAULTS if _has(problem, kind)) or 'none'}",
+        f"Prior file: {about.path}" if about.path else "",
+    ]
+    return "\n\n".join(str(part) for part in parts if part)
+
+
+def _has(problem: Problem, kind: str) -> bool:
+    try:
+        return bool(find_card(problem, kind))
+    except InputError:
+        return False

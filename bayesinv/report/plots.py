@@ -1,0 +1,203 @@
+"""Figures of results, comparisons and calibrations."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from bayesinv.checks.comparison import Grade
+from bayesinv.core import arviz
+from bayesinv.core.result import elements
+from bayesinv.report.summary import unit_of
+
+BLUE, GREY, RED = "#1f6fb2", "#b8b8b8", "#c1272d"
+METHOD_COLOURS = ["#0072b2", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#d55e00", "#000000"]
+_MOST_PANELS = 24
+_MOST_PAIRED = 12
+_SHOWN_DRAWS = 500  # in each chain, for plots that draw every point
+
+
+def label(name: str, variable: xr.DataArray, between: str = " ") -> str:
+    unit = unit_of(variable)
+    return (f"{name}{between}({unit})" if unit else name).replace("$", r"\$")
+
+
+def panels(count: int, columns: int = 4, height: float = 2.2) -> tuple[Figure, list[Axes]]:
+    columns = max(1, min(columns, count))
+    rows = max(1, -(-count // columns))
+    figure = Figure(figsize=(max(2.8 * columns, 5), height * rows + 0.4), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for axis in axes:
+        axis.spines[["top", "right"]].set_visible(False)
+        axis.tick_params(labelsize=8)
+        axis.locator_params(nbins=5)
+    return figure, axes
+
+
+def legend(figure: Figure) -> Figure:
+    entries = {}
+    for axis in figure.axes:
+        handles, names = axis.get_legend_handles_labels()
+        entries |= dict(zip(names, handles, strict=True))
+    figure.legend(entries.values(), entries, loc="outside upper center", ncols=8, frameon=False)
+    return figure
+
+
+def result_figures(result: xr.DataTree) -> Iterator[tuple[str, Figure]]:
+    """Each figure of a report, with its title."""
+    yield "Prior and posterior", marginals(result)
+    if len(result["observed_data"].data_vars):
+        yield "Fit to each observable", fit(result)
+    if "profiles" in result.children:
+        yield "Profiles", profiles(result)
+    shown = dict(list(_varying(result).items())[:_MOST_PAIRED])
+    every = max(1, result["posterior"].sizes["draw"] // _SHOWN_DRAWS)
+    if len(shown) > 1:
+        pairs = {
+            label(n.replace("_", "\n", 1), x, "\n"): x.values[:, ::every] for n, x in shown.items()
+        }
+        yield "Pairs", _tidy_pairs(arviz.plot("pair", pairs))
+    for kind, step in (("trace", every), ("rank", 1)):
+        figure = arviz.plot(
+            kind, {label(name, x): x.values[:, ::step] for name, x in shown.items()}
+        )
+        figure.set_layout_engine("tight")
+        yield f"{kind.capitalize()}s", figure
+
+
+def _varying(result: xr.DataTree) -> dict[str, xr.DataArray]:
+    found = elements(result["posterior"]).items()
+    varying = [(name, x) for name, x in found if np.ptp(x.values) > 1e-13 * abs(x.values).max()]
+    return dict(varying[:_MOST_PANELS])
+
+
+def _tidy_pairs(figure: Figure) -> Figure:
+    for axis in figure.axes:
+        axis.tick_params(labelsize=7)
+        for text in (axis.xaxis.label, axis.yaxis.label):
+            text.set_fontsize(8)
+    figure.subplots_adjust(0.07, 0.07, 0.99, 0.99, 0.12, 0.12)
+    return figure
+
+
+def histogram(axis: Axes, draws: NDArray, span: tuple[float, float], **style: object) -> None:
+    """A density scaled to a peak of 1, so that a narrow one does not flatten the others."""
+    draws = draws[np.isfinite(draws)]
+    low, high = np.quantile(draws, [0.0005, 0.9995])
+    low, high = max(low, span[0]), min(high, span[1])
+    if high - low > 1e-12 * abs(high):
+        counts, edges = np.histogram(draws, 32, (low, high))
+        axis.stairs(counts / max(counts.max(), 1), edges, **style)  # type: ignore[arg-type]
+    axis.set(yticks=[], ylim=(0, 1.08))
+    axis.spines["left"].set_visible(False)
+
+
+def _span(draws: Sequence[NDArray], margin: float = 0.0) -> tuple[float, float]:
+    ends = np.array([np.nanquantile(x, [0.001, 0.999]) for x in draws])
+    low, high = ends.min(), ends.max()
+    return low - margin * (high - low), high + margin * (high - low)
+
+
+def marginals(result: xr.DataTree) -> Figure:
+    shown, prior = _varying(result), elements(result["prior"])
+    figure, axes = panels(len(shown))
+    for axis, (name, variable) in zip(axes, shown.items(), strict=True):
+        # The view widens toward the prior, but not so far that the posterior becomes a line.
+        span = _span([variable.values], 4)
+        histogram(axis, prior[name].values, span, fill=True, color=GREY, alpha=0.6, label="prior")
+        histogram(axis, variable.values, span, color=BLUE, linewidth=1.6, label="posterior")
+        axis.set_xlabel(label(name, variable))
+    return legend(figure)
+
+
+def fit(result: xr.DataTree) -> Figure:
+    """A histogram for each scalar observable, and a band for each vector."""
+    names = list(result["observed_data"].data_vars)[:_MOST_PANELS]
+    series = any(result["observed_data"][name].ndim for name in names)
+    figure, axes = panels(len(names), 1 if series else 4)
+    if series:
+        figure.set_figwidth(10)
+    for axis, name in zip(axes, map(str, names), strict=True):
+        model, value = result["predictions"][name], result["observed_data"][name].values
+        sigma, text = result["constant_data"][f"{name}_sigma"].values, label(name, model)  # type: ignore[arg-type]
+        if value.ndim:
+            _series(axis, model, value.ravel(), sigma.ravel())  # type: ignore[arg-type]
+            axis.set_ylabel(text)
+            continue
+        histogram(axis, model.values, (-np.inf, np.inf), color=BLUE, linewidth=1.6, label="models")
+        axis.axvspan(value - sigma, value + sigma, color=RED, alpha=0.15, lw=0, label="1 sigma")
+        axis.axvline(value, color=RED, label="observed")
+        axis.set_xlabel(text)
+    return legend(figure)
+
+
+def _series(axis: Axes, model: xr.DataArray, value: NDArray, sigma: NDArray) -> None:
+    low, median, high = np.quantile(model.values.reshape(-1, len(value)), [0.05, 0.5, 0.95], axis=0)
+    along = model[model.dims[2]]
+    x = along.values if model.ndim == 3 else np.arange(len(value))
+    axis.errorbar(
+        x, value, sigma, fmt=".", color=RED, markersize=3, linewidth=0.5, label="observed"
+    )
+    axis.fill_between(x, low, high, color=BLUE, alpha=0.3, linewidth=0, label="models, 5 to 95%")
+    axis.plot(x, median, color=BLUE, zorder=3)
+    axis.set_xlabel(label(along.attrs.get("long_name", "element"), along))
+
+
+def profiles(result: xr.DataTree) -> Figure:
+    found = result["profiles"].data_vars
+    figure, axes = panels(len(found), 3, 3.6)
+    figure.set_figwidth(max(7, 3.8 * len(found)))
+    for axis, (name, bands) in zip(axes, found.items(), strict=True):
+        grid, (low, lower, median, upper, high) = bands[bands.dims[1]], bands.values
+        axis.fill_between(grid, low, high, color=BLUE, alpha=0.2, linewidth=0, label="95%")
+        axis.fill_between(grid, lower, upper, color=BLUE, alpha=0.4, linewidth=0, label="68%")
+        axis.plot(grid, median, color=BLUE, label="median")
+        axis.set(xlabel=label(str(grid.name), grid), ylabel=label(str(name), bands), ylim=(0, None))
+    return legend(figure)
+
+
+def overlay(grades: Sequence[Grade], names: Sequence[str] = ()) -> Figure:
+    """The marginals of ``grades`` over those of the first, which is the exact posterior."""
+    exact, *others = (grade for grade in grades if grade.result is not None)
+    shown = {n: x for n, x in _varying(exact.result).items() if n in names or not names}  # type: ignore[arg-type]
+    draws = [elements(grade.result["posterior"]) for grade in others]  # type: ignore[index]
+    figure, axes = panels(len(shown))
+    for axis, (name, variable) in zip(axes, shown.items(), strict=True):
+        span = _span([variable.values], 3)
+        histogram(
+            axis, variable.values, span, fill=True, color=GREY, alpha=0.7, label="exact (smc)"
+        )
+        for grade, found, colour in zip(others, draws, METHOD_COLOURS, strict=False):
+            histogram(
+                axis, found[name].values, span, color=colour, linewidth=1.4, label=grade.label
+            )
+        axis.set_xlabel(label(name, variable))
+    return legend(figure)
+
+
+def ranks(calibration: xr.Dataset) -> Figure:
+    from scipy.stats import binom
+
+    rank, bins = calibration["rank"][:_MOST_PANELS], 10
+    figure, axes = panels(len(rank))
+    for axis, row in zip(axes, rank, strict=True):
+        allowed = binom.interval(0.99, len(row), 1 / bins)
+        axis.axhspan(*allowed, color=GREY, alpha=0.5, linewidth=0, label="99% range if calibrated")
+        axis.stairs(*np.histogram(row, bins, (0, 1)), color=BLUE, linewidth=1.6, label="found")
+        axis.set(xlabel=f"rank of {row['parameter'].item()}", ylabel="truths")
+    return legend(figure)
+
+
+def coverage(calibration: xr.Dataset) -> Figure:
+    level, covered = calibration["level"].values, calibration["coverage"].transpose("level", ...)
+    figure, (axis,) = panels(1, height=4.2)
+    error = 2.576 * np.sqrt(level * (1 - level) / calibration.sizes["truth"])
+    axis.fill_between(
+        level, level - error, level + error, color=GREY, label="99% range if calibrated"
+    )
+    axis.plot(level, covered, color=BLUE, linewidth=0.8)[0].set_label("each parameter")
+    axis.set(xlabel="credible level of the interval", ylabel="share of truths inside it")
+    return legend(figure)
