@@ -72,7 +72,7 @@ def plot(kind: str, draws: Mapping[str, NDArray]) -> Any:
         else:
             options: dict[str, dict[str, Any]] = {
                 "trace": {"compact": False},
-                "rank": {"grid": (rows, min(n, 3))},
+                "rank": {"grid": (rows, min(n, 3)), "textsize": 8},
                 "pair": {"marginals": True, "scatter_kwargs": {"s": 1.5, "alpha": 0.3}},
             }
             with arviz.rc_context({"plot.max_subplots": n * n + 2 * n}):

@@ -56,6 +56,9 @@ class Expression:
             tree = ast.parse(text, mode="eval").body
             self._evaluate = self._condition(tree) if condition else self._arithmetic(tree)
             self.text = ast.unparse(tree)
+            with np.errstate(all="ignore"):
+                if not (self.names or np.isfinite(self({}))):
+                    raise InputError(f"{self.text} has no valid value; give a finite number")
         except (SyntaxError, RecursionError, OverflowError):
             raise InputError(f"cannot read the formula {text!r}; check its brackets") from None
 

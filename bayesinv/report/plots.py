@@ -89,7 +89,8 @@ def histogram(axis: Axes, draws: NDArray, span: tuple[float, float], **style: ob
     low, high = np.quantile(draws, [0.0005, 0.9995])
     low, high = max(low, span[0]), min(high, span[1])
     if high - low > 1e-12 * abs(high):
-        counts, edges = np.histogram(draws, 32, (low, high))
+        bins = int(np.clip(((low <= draws) & (draws <= high)).sum() // 60, 1, 32))
+        counts, edges = np.histogram(draws, bins, (low, high))
         axis.stairs(counts / max(counts.max(), 1), edges, **style)  # type: ignore[arg-type]
     axis.set(yticks=[], ylim=(0, 1.08))
     axis.spines["left"].set_visible(False)

@@ -1,0 +1,174 @@
+"""The default method, on problems whose answers are known."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+import torch
+import xarray as xr
+from support import Linear, case, draws, worst_ks
+
+import bayesinv
+from bayesinv import InputError, Problem, Uniform
+from bayesinv.checks.calibration import assess
+from bayesinv.checks.convergence import diagnose
+from bayesinv.core import arviz, threads
+from bayesinv.methods.ensemble import walkers
+from bayesinv.methods.proposal import Proposal
+
+
+@pytest.mark.parametrize(("number", "allowed"), [(1, 0.04), (2, 0.08)])
+def test_the_reference_cases(paper, number, allowed):
+    result = bayesinv.invert(paper, case(number, "observed"), seed=number)
+    assert result.attrs["verdict"] == "trusted"
+    assert worst_ks(result, pd.read_csv(case(number, "posterior"))) < allowed
+    assert worst_ks(result, pd.read_csv(case(3 - number, "posterior"))) > 0.5
+    expected = pd.read_csv(case(number, "truth"))["log_evidence"][0]
+    assert result.attrs["log_evidence"] == pytest.approx(expected, abs=0.1)
+
+
+def test_a_seed_gives_the_same_draws_on_any_number_of_cores(ganymede, monkeypatch):
+    def solve(seed, cores):
+        monkeypatch.setattr(threads, "cores", lambda: cores)
+        return bayesinv.invert(ganymede, {"moi": (0.3115, 0.0028)}, seed=seed)["posterior"].dataset
+
+    xr.testing.assert_identical(solve(5, 1), solve(5, 3))
+    assert not solve(6, 2).equals(solve(5, 2))
+
+
+def test_a_full_covariance_is_used():
+    matrix = np.array([[1, 0.9, 0.5], [0.9, 1, 0.5], [0.5, 0.5, 1]])
+    noise = bayesinv.CorrelatedGaussian(matrix)
+    result = bayesinv.invert(Linear.problem(), Linear.observed, noise=noise, seed=0)
+    assert Linear.distance(result, Linear.observed, matrix) < 0.035
+    assert Linear.distance(result, Linear.observed) > 0.06
+    assert result.attrs["log_evidence"] == pytest.approx(Linear.solution(Linear.observed, matrix)[1], abs=0.05)
+
+
+def test_student_t_noise_shrugs_off_an_outlier():
+    problem = Problem({"a": Uniform(-10, 10)}, lambda p: {"y": np.outer(p["a"], np.ones(6))})
+    observed = {"y": ([0.1, -0.2, 0.0, 0.3, -0.1, 8.0], 0.5)}
+    robust = bayesinv.invert(problem, observed, noise=bayesinv.StudentT(3), seed=0)
+    grid = np.linspace(-10, 10, 20_001)
+    density = scipy.stats.t(3, grid[:, None], 0.5).pdf(observed["y"][0]).prod(axis=1)
+    cdf = np.cumsum(density) / density.sum()
+    assert scipy.stats.kstest(draws(robust, "a"), lambda x: np.interp(x, grid, cdf)).statistic < 0.035
+    assert robust.attrs["verdict"] == "trusted"
+    assert "y[5] = 8" in bayesinv.invert(problem, observed, seed=0).attrs["verdict_reasons"]
+
+
+@pytest.mark.parametrize("scale", [1e23, 1e-20])
+def test_the_posterior_does_not_depend_on_the_units(scale):
+    def solve(unit):
+        prior = {"m": scipy.stats.loguniform(1e-3 * unit, 1e3 * unit), "r": Uniform(0, unit), "k": 2}
+        problem = Problem(prior, lambda p: {"y": p["m"] + p["k"] * p["r"], "flat": 3 * unit})
+        observed = {"y": (2 * unit, 0.05 * unit), "flat": (3 * unit, unit)}
+        return bayesinv.invert(problem, observed, seed=0)
+
+    plain, scaled = solve(1.0), solve(scale)
+    assert scaled.attrs["verdict"] == "trusted"
+    assert scaled.attrs["free_parameters"] == "m r"
+    for name in "mr":
+        assert scipy.stats.ks_2samp(draws(plain, name), draws(scaled, name) / scale).statistic < 0.05
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda p: {"y": (10 * p["a"]).astype("float32")},
+        lambda p: {"y": 10 * torch.tensor(p["a"], requires_grad=True)},
+        lambda p: {"y": [10 * a for a in p["a"]]},
+        lambda p: {"y": np.round(10_000 * p["a"]).astype(int) / 1000, "count": 3},
+        lambda p: {"y": 10 * math.fabs(p["a"])},
+        lambda p: {"y": np.sum([p["a"]] * 10)},
+    ],
+)
+def test_outputs_are_converted_at_the_boundary(forward):
+    outputs = Problem({"a": Uniform(0, 1)}, forward).forward({"a": [0.1, 0.25, 0.5]})
+    assert all(x.dtype == np.float64 and x.shape == (3,) for x in outputs.values())
+    np.testing.assert_allclose(outputs["y"], [1, 2.5, 5], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("forward", "words"),
+    [
+        (lambda p: {"y": p["typo"]}, "KeyError: 'typo'"),
+        (lambda p: p["a"], "must return a dict"),
+        (lambda p: {"y": p["a"] + np.random.default_rng().normal()}, "noise-free"),
+    ],
+)
+def test_a_broken_forward_model_is_explained(forward, words):
+    with pytest.raises(InputError, match=words):
+        Problem({"a": Uniform(0, 1)}, forward)
+
+
+def test_a_model_that_raises_is_counted_and_has_no_likelihood():
+    def forward(p):
+        if np.any(p["a"] < 0.3):
+            raise RuntimeError("no solution")
+        return {"y": p["a"]}
+
+    result = bayesinv.invert(Problem({"a": Uniform(0, 1)}, forward), {"y": (0.3, 0.1)}, seed=0)
+    assert scipy.stats.kstest(draws(result, "a"), scipy.stats.halfnorm(0.3, 0.1).cdf).statistic < 0.035
+    assert result.attrs["failed_forward_calls"] > 1000
+    assert result.attrs["log_evidence"] == pytest.approx(np.log(0.5), abs=0.05)
+
+
+def test_data_far_in_an_unbounded_priors_tail_is_untrusted():
+    result = bayesinv.invert(Linear.problem(), {"y0": (80.0, 0.1), "y1": (-2.0, 50.0)}, seed=0)
+    assert result.attrs["verdict"] == "untrusted"
+    assert "y0 = 80" in result.attrs["verdict_reasons"]
+
+
+def test_thirty_dimensions():
+    names = [f"x{i}" for i in range(30)]
+    problem = Problem(dict.fromkeys(names, scipy.stats.norm()), lambda p: {"y": np.stack([p[n] for n in names], 1)})
+    result = bayesinv.invert(problem, {"y": (np.ones(30), 0.5)}, seed=0, draws=4000)
+    pooled = np.concatenate([draws(result, name) for name in names])
+    assert (pooled.mean(), pooled.var()) == pytest.approx((0.8, 0.2), abs=0.01)
+    expected = 30 * scipy.stats.norm(0, 1.25**0.5).logpdf(1)
+    assert result.attrs["log_evidence"] == pytest.approx(expected, abs=0.1)
+
+
+def test_emcee_never_has_too_few_walkers():
+    assert all(walkers(d) >= 2 * d + 2 for d in range(1, 201))
+
+
+def test_the_proposal_draws_what_its_density_says():
+    rng = np.random.default_rng(0)
+    a, b = rng.random(3000), rng.normal(size=3000)
+    x = np.array([a, b, np.sin(3 * a) + 0.3 * b**2 + 0.02 * rng.normal(size=3000)])
+    proposal = Proposal(x, np.ones(3000), rng, 10)
+    y, log_q = proposal.sample(rng, 50_000)
+    near = abs(y[1]) < 4
+    np.testing.assert_allclose(proposal.log_density(y)[near], log_q[near], atol=1e-5)
+    ridge = scipy.stats.norm(np.sin(3 * y[0]) + 0.3 * y[1] ** 2, 0.02)
+    weights = np.exp(scipy.stats.uniform.logpdf(y[0]) + scipy.stats.norm.logpdf(y[1]) + ridge.logpdf(y[2]) - log_q)
+    assert weights.mean() == pytest.approx(1, abs=0.02)
+    assert weights.mean() ** 2 / np.mean(weights**2) > 0.5  # it has found the ridge
+
+
+def test_ranks_are_uniform_and_an_overconfident_posterior_is_caught(paper):
+    result = bayesinv.calibrate(paper, truths=40, errors={"moi": (0.3, 0.003), "k2": (0.5, 0.01)}, seed=0)
+    assert result.attrs["verdict"] == "trusted"
+    rng = np.random.default_rng(0)
+    assert assess({"a": scipy.stats.norm.cdf(2 * rng.normal(size=200))}).attrs["verdict"] == "untrusted"
+
+
+def test_the_diagnostics_are_arvizs():
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(4, 1001))
+    chains = {
+        "independent": noise,
+        "sticky": np.repeat(noise[:, :143], 7, axis=1),
+        "drifting": np.cumsum(noise, axis=1),
+        "one_wider": noise * [[1], [1], [1], [3]],
+    }
+    ours, (r_hat, ess) = diagnose(chains), arviz.diagnostics(chains)
+    for name in chains:
+        assert ours.r_hat[name] == pytest.approx(float(r_hat[name]), rel=1e-6)
+        assert ours.ess[name] == pytest.approx(float(ess[name]), rel=0.01)
+    assert not diagnose({"x": chains["independent"]}).doubts()
+    assert "R-hat of x" in diagnose({"x": chains["one_wider"]}).doubts()[0]
