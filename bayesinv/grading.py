@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from bayesinv.core.files import PathLike, check_writable
 from bayesinv.core.observations import Observations, Observed, observe
 from bayesinv.core.problem import Problem
 from bayesinv.core.progress import progress
-from bayesinv.core.result import observations_of, save_result
+from bayesinv.core.result import group, observations_of, save_result
 from bayesinv.core.seeds import resolve_seed
 from bayesinv.core.simulations import draw_block
 from bayesinv.core.target import Target
@@ -89,13 +88,15 @@ def calibrate(
     ``p_value`` for uniform ranks, and a verdict. The folder ``out`` receives it, with its plots.
     """
     check_count("truths", truths, 10, MOST_TRUTHS)
-    relative = float(errors) if isinstance(errors, Real) else None
-    if relative is not None and not 0 < relative <= 1:
-        raise InputError(f"a relative error must be above 0 and at most 1, not {relative}")
-    unit = np.ones(len(problem.columns))
-    template = observe(
-        problem, errors if relative is None else Observations(problem.columns, unit, unit)
-    )  # type: ignore[arg-type]
+    relative = None
+    if isinstance(errors, int | float):
+        if not 0 < errors <= 1:
+            raise InputError(f"a relative error must be above 0 and at most 1, not {errors}")
+        relative, errors = (
+            errors,
+            Observations(problem.columns, *np.ones((2, len(problem.columns)))),
+        )
+    template = observe(problem, errors)
     if out:
         check_writable(Path(out, "calibration.nc"))
     target, seed = Target(problem, template), resolve_seed(seed)
@@ -150,7 +151,7 @@ def degeneracy(
     the result ``missed``. It is empty if almost none of the redrawn models fit.
     """
     check_count("draws", draws, 100, 10_000_000)
-    values = {name: result["posterior"][name].values.ravel() for name in problem.prior.free}
+    values = {name: group(result, "posterior")[name].values.ravel() for name in problem.prior.free}
     target, coordinates = (
         Target(problem, observations_of(result)),
         problem.prior.coordinates(values),

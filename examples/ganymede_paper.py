@@ -29,7 +29,9 @@ out.mkdir(parents=True, exist_ok=True)
 problem = bayesinv.load_problem("ganymede-paper")
 truth = problem.prior.sample(200_000, seed=2025)
 observables = problem.forward(truth)
-dropout, point = (bayesinv.load_network(problem, k).predict(observables) for k in ("dropout", "point"))
+dropout, point = (
+    bayesinv.load_network(problem, k).predict(observables) for k in ("dropout", "point")
+)
 
 rows = [
     [name, problem.units[name], str(error)]

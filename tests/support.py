@@ -51,9 +51,12 @@ class Linear:
 
     @classmethod
     def problem(cls):
-        prior = {n: scipy.stats.norm(m, s) for n, m, s in zip("ab", cls.mean, cls.sigma, strict=True)}
+        prior = {
+            n: scipy.stats.norm(m, s) for n, m, s in zip("ab", cls.mean, cls.sigma, strict=True)
+        }
         return bayesinv.Problem(
-            prior, lambda p: {f"y{i}": a * p["a"] + b * p["b"] for i, (a, b) in enumerate(cls.matrix)}
+            prior,
+            lambda p: {f"y{i}": a * p["a"] + b * p["b"] for i, (a, b) in enumerate(cls.matrix)},
         )
 
     @classmethod
@@ -66,13 +69,17 @@ class Linear:
         total = matrix @ prior @ matrix.T + noise
         gain = prior @ matrix.T @ np.linalg.inv(total)
         mean, covariance = cls.mean + gain @ (y - matrix @ cls.mean), prior - gain @ matrix @ prior
-        marginals = {n: scipy.stats.norm(mean[i], covariance[i, i] ** 0.5) for i, n in enumerate("ab")}
+        marginals = {
+            n: scipy.stats.norm(mean[i], covariance[i, i] ** 0.5) for i, n in enumerate("ab")
+        }
         return marginals, scipy.stats.multivariate_normal(matrix @ cls.mean, total).logpdf(y)
 
     @classmethod
     def distance(cls, result, observed, correlation=None):
         marginals, _ = cls.solution(observed, correlation)
-        return max(scipy.stats.kstest(draws(result, n), m.cdf).statistic for n, m in marginals.items())
+        return max(
+            scipy.stats.kstest(draws(result, n), m.cdf).statistic for n, m in marginals.items()
+        )
 
 
 SMALL = {"width": 48, "depth": 2, "simulations": 20_000, "steps": 500, "batch": 256}

@@ -19,7 +19,7 @@ SCRIPT = """
 import bayesinv, scipy.stats
 mine = bayesinv.Problem(
     {"a": scipy.stats.uniform(-1, 2)},
-    lambda p: {"=<b>y</b>": p["a"] ** 3},
+    lambda p: {"=<b>y": p["a"] ** 3},
     units={"a": "<script>$x"},
 )
 """
@@ -92,7 +92,11 @@ def test_save_load_and_save_again_are_equal(tmp_path, result):
     first = bayesinv.load_result(tmp_path / "1.nc")
     bayesinv.save_result(first, tmp_path / "1.nc")
     xr.testing.assert_identical(bayesinv.load_result(tmp_path / "1.nc"), first)
-    assert (first.attrs["a"], first.attrs["c"], first.attrs["e"]) == ("null", '{"d": [1, null]}', "x/y")
+    assert (first.attrs["a"], first.attrs["c"], first.attrs["e"]) == (
+        "null",
+        '{"d": [1, null]}',
+        "x/y",
+    )
     np.testing.assert_array_equal(draws(first, "core_radius"), draws(result, "core_radius"))
 
 
@@ -138,7 +142,7 @@ def test_an_interrupted_run_harms_no_earlier_file(tmp_path, how):
 
 def test_the_report_is_one_page_and_users_text_stays_text(command, tmp_path):
     (tmp_path / "my.py").write_text(SCRIPT)
-    (tmp_path / "in.csv").write_text("observable,value,sigma\n=<b>y</b>,0.1,0.1\n")
+    (tmp_path / "in.csv").write_text("observable,value,sigma\n=<b>y,0.1,0.1\n")
     outcome = command("compare", "my.py:mine", "in.csv", "--methods", "emcee,npe", "--out", "c")
     assert outcome.status == 3 and re.search(r"npe +failed", outcome.out)
     assert re.search(r"emcee +exact .* trusted", outcome.out)

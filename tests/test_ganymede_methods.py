@@ -43,7 +43,12 @@ def test_the_comparison_catches_dropout(command, tmp_path):
     assert 0.9 < table["width_ratio_core_density"]["npe", "raw"] < 1.1
     pinned = draws(bayesinv.load_result(tmp_path / "c/mc-dropout.nc"), "core_density")
     assert abs(pinned.mean() - 6500) < 400
-    assert {p.name for p in (tmp_path / "c").glob("*.nc")} == {"smc.nc", "npe.nc", "npe-raw.nc", "mc-dropout.nc"}
+    assert {p.name for p in (tmp_path / "c").glob("*.nc")} == {
+        "smc.nc",
+        "npe.nc",
+        "npe-raw.nc",
+        "mc-dropout.nc",
+    }
 
 
 def test_the_degeneracy_check_passes_the_exact_posterior_and_fails_dropout(paper):
@@ -55,7 +60,12 @@ def test_the_degeneracy_check_passes_the_exact_posterior_and_fails_dropout(paper
         )
         for method in ("smc", "mc-dropout")
     }
-    assert set(missed["smc"]) == {"core_radius", "core_density", "mantle_thickness", "mantle_density"}
+    assert set(missed["smc"]) == {
+        "core_radius",
+        "core_density",
+        "mantle_thickness",
+        "mantle_density",
+    }
     assert max(found.missed for found in missed["smc"].values()) < 0.1
     assert missed["mc-dropout"]["core_density"].missed > 0.6
 
@@ -67,6 +77,8 @@ def test_raw_npe_is_efficient_and_calibrated(paper):
 
 
 def test_raw_dropout_is_not_calibrated(command, tmp_path):
-    outcome = command("calibrate", "ganymede-paper", "--method", "mc-dropout", "-n", 40, "--seed", 0)
+    outcome = command(
+        "calibrate", "ganymede-paper", "--method", "mc-dropout", "-n", 40, "--seed", 0
+    )
     assert outcome.status == 3 and "ranks of core_density are not uniform" in outcome.out
     assert (tmp_path / "calibration-mc-dropout/ranks.png").stat().st_size > 10_000

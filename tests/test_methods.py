@@ -34,14 +34,20 @@ def test_the_contract(linear, method):
     assert right or method == "mc-dropout"
     assert Linear.distance(result, Linear.observed | {"y1": (-1.7, 0.2)}) > 0.1
     if "log_evidence" in result.attrs:
-        assert result.attrs["log_evidence"] == pytest.approx(Linear.solution(Linear.observed)[1], abs=0.05)
+        assert result.attrs["log_evidence"] == pytest.approx(
+            Linear.solution(Linear.observed)[1], abs=0.05
+        )
     np.testing.assert_array_equal(draws(linear(Linear.observed, method), "a"), draws(result, "a"))
 
 
 @pytest.mark.parametrize("method", ["npe", "mdn"])
 @pytest.mark.parametrize(
     "observed",
-    [{"y1": (-1.9, 0.2)}, {"y0": (0.6, 1e-5), "y1": (-1.9, 1e-4)}, {"y0": (0.6, 300.0), "y2": (0.1, 0.4)}],
+    [
+        {"y1": (-1.9, 0.2)},
+        {"y0": (0.6, 1e-5), "y1": (-1.9, 1e-4)},
+        {"y0": (0.6, 300.0), "y2": (0.1, 0.4)},
+    ],
     ids=["subset", "tight", "loose"],
 )
 def test_subsets_and_unusual_errors(linear, method, observed):
@@ -121,6 +127,8 @@ def test_the_emulator_knows_where_there_is_no_solution(awkward):
 
 def test_calibration_runs_where_models_fail(awkward):
     errors = {"square": (1, 0.3), "big": (1, 1e22)}
-    result = bayesinv.calibrate(awkward[0], "mdn", truths=30, errors=errors, seed=0, networks=awkward[1])
+    result = bayesinv.calibrate(
+        awkward[0], "mdn", truths=30, errors=errors, seed=0, networks=awkward[1]
+    )
     assert result.attrs["verdict"] == "trusted"
     assert "fixed" not in result["parameter"]

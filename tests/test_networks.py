@@ -39,7 +39,15 @@ def test_the_shipped_folder_is_small():
 )
 def test_a_network_for_another_problem_is_refused_with_a_command(tmp_path, command, change, words):
     path = edited(tmp_path, "ganymede-paper", change)
-    refused = command("invert", path, case(1, "observed"), "--method", "mdn", "--networks", ROOT / "surrogates/ganymede-paper")
+    refused = command(
+        "invert",
+        path,
+        case(1, "observed"),
+        "--method",
+        "mdn",
+        "--networks",
+        ROOT / "surrogates/ganymede-paper",
+    )
     assert refused.status == 2 and words in refused.err
     refused = command("invert", path, case(1, "observed"), "--method", "mdn")
     assert refused.status == 2 and not list(tmp_path.glob("*.nc"))
@@ -101,7 +109,10 @@ def test_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch,
 
 def test_training_stops_early_once_it_overfits(tmp_path):
     settings = {"simulations": 100, "steps": 3000, "batch": 64, "width": 64}
-    assert bayesinv.train(bayesinv.load_problem("ganymede"), "point", out=tmp_path, **settings).steps < 1500
+    assert (
+        bayesinv.train(bayesinv.load_problem("ganymede"), "point", out=tmp_path, **settings).steps
+        < 1500
+    )
 
 
 def test_training_from_a_simulation_file(tmp_path, command):
@@ -141,10 +152,14 @@ def test_the_emulator_is_one_function_in_torch_and_in_a_users_pymc_model(paper):
     expected.backward()
     with pm.Model() as mine:
         variable = pm.Flat("d")
-        pm.Potential("fit", emulator.log_likelihood(model | {"shell_thickness": variable}, observed))
+        pm.Potential(
+            "fit", emulator.log_likelihood(model | {"shell_thickness": variable}, observed)
+        )
     point = {"d": thickness.item()}
     assert mine.compile_logp(mode="FAST_COMPILE")(point) == pytest.approx(expected.item(), abs=1e-2)
-    assert mine.compile_dlogp(mode="FAST_COMPILE")(point) == pytest.approx(thickness.grad.item(), rel=1e-2)
+    assert mine.compile_dlogp(mode="FAST_COMPILE")(point) == pytest.approx(
+        thickness.grad.item(), rel=1e-2
+    )
 
 
 def test_the_emulators_error_widens_the_likelihood(paper):
@@ -162,7 +177,9 @@ def test_any_torch_module_has_gradients_in_pytensor():
         module = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 2))
     x, at = pt.dvector(), torch.tensor([0.1, -0.4, 2.0], requires_grad=True)
     cost = (bayesinv.TorchOp(module)(x) ** 2).sum()
-    value, gradient = pytensor.function([x], [cost, pt.grad(cost, x)], mode="FAST_COMPILE")(at.tolist())
+    value, gradient = pytensor.function([x], [cost, pt.grad(cost, x)], mode="FAST_COMPILE")(
+        at.tolist()
+    )
     expected = (module(at) ** 2).sum()
     expected.backward()
     assert value == pytest.approx(expected.item())

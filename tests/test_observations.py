@@ -113,8 +113,14 @@ def test_noise_densities_match_scipy():
     for noise, expected in [
         (bayesinv.Gaussian(), scipy.stats.norm.logpdf(r).sum(axis=0)),
         (bayesinv.StudentT(4), scipy.stats.t(4).logpdf(r).sum(axis=0)),
-        (bayesinv.CorrelatedGaussian(matrix), scipy.stats.multivariate_normal(cov=matrix).logpdf(r.T)),
-        (bayesinv.CorrelatedInTime(times, (3, 3), (2, 2)), scipy.stats.multivariate_normal(cov=drift).logpdf(r.T)),
+        (
+            bayesinv.CorrelatedGaussian(matrix),
+            scipy.stats.multivariate_normal(cov=matrix).logpdf(r.T),
+        ),
+        (
+            bayesinv.CorrelatedInTime(times, (3, 3), (2, 2)),
+            scipy.stats.multivariate_normal(cov=drift).logpdf(r.T),
+        ),
     ]:
         np.testing.assert_allclose(noise.log_density(r), expected)
 

@@ -61,7 +61,10 @@ def test_any_stack_and_rheology_matches_pyalma(layers):
     rng, period = np.random.default_rng(layers), 3e5
     radius = np.cumsum(10 ** rng.uniform(3, 5.7, (layers, 4)), axis=0)
     density = -np.sort(-rng.uniform(900, 6000, (layers, 4)), axis=0)
-    rigidity, viscosity = 10 ** rng.uniform(9, 11, radius.shape), 10 ** rng.uniform(12, 20, radius.shape)
+    rigidity, viscosity = (
+        10 ** rng.uniform(9, 11, radius.shape),
+        10 ** rng.uniform(12, 20, radius.shape),
+    )
     laws = [(["maxwell", "andrade", "newtonian", "elastic"][j % 4], 0.25) for j in range(layers)]
     viscosity[2::4] = 1e5
     omega = 2 * np.pi / period
@@ -82,14 +85,21 @@ def column(*values):
 
 
 @seeded
-@given(st.lists(st.floats(0, 1), max_size=6), st.floats(500, 8000), st.floats(-3, 11), st.floats(0, 1.5))
+@given(
+    st.lists(st.floats(0, 1), max_size=6),
+    st.floats(500, 8000),
+    st.floats(-3, 11),
+    st.floats(0, 1.5),
+)
 def test_a_homogeneous_sphere_is_kelvins_however_it_is_cut(cuts, rho, log_mu, phase):
     size, mu = 2e6, 10**log_mu * np.exp(1j * phase)
     radius = size * column(*sorted(cuts), 1.0)
     density = np.full_like(radius, rho)
     tide = solve_tide(radius, density, np.full(radius.shape, mu))
     stiffness = 1 + 19 * mu / (2 * rho * (4 / 3 * np.pi * G * rho * size) * size)
-    np.testing.assert_allclose([tide.h2[0], tide.k2[0]], np.array([2.5, 1.5]) / stiffness, rtol=1e-8)
+    np.testing.assert_allclose(
+        [tide.h2[0], tide.k2[0]], np.array([2.5, 1.5]) / stiffness, rtol=1e-8
+    )
     assert rotation.moment_of_inertia(radius, density) == pytest.approx(0.4)
 
 
@@ -99,7 +109,9 @@ MODULUS = column(0.1j, 5e10 + 1e8j, 4e7 + 1e8j, 0.1j, 3e9 + 2e8j)
 
 
 @seeded
-@given(st.integers(0, 4), st.sampled_from([0.0, 1e-6, 1e-4]), st.floats(800, 8000), st.floats(6, 11))
+@given(
+    st.integers(0, 4), st.sampled_from([0.0, 1e-6, 1e-4]), st.floats(800, 8000), st.floats(6, 11)
+)
 def test_a_vanishing_layer_changes_nothing(at, thickness, rho, log_mu):
     top = (RADIUS[at - 1, 0] if at else 0.0) + thickness
     parts = zip((RADIUS, DENSITY, MODULUS), (top, rho, 10**log_mu), strict=True)
@@ -113,15 +125,22 @@ def test_a_vanishing_layer_changes_nothing(at, thickness, rho, log_mu):
 def test_equal_densities_are_no_special_case(j):
     equal, close = DENSITY.copy(), DENSITY.copy()
     equal[j], close[j] = DENSITY[j + 1], DENSITY[j + 1] * (1 + 1e-11)
-    assert solve_tide(RADIUS, equal, MODULUS).k2 == pytest.approx(solve_tide(RADIUS, close, MODULUS).k2)
+    assert solve_tide(RADIUS, equal, MODULUS).k2 == pytest.approx(
+        solve_tide(RADIUS, close, MODULUS).k2
+    )
     rigidity = column(0, 5e10, 6.6e9, 0, 3.3e9)
-    first, second = (rotation.elastic_libration(RADIUS, d, rigidity, 3, 1e-3, 6e5) for d in (equal, close))
+    first, second = (
+        rotation.elastic_libration(RADIUS, d, rigidity, 3, 1e-3, 6e5) for d in (equal, close)
+    )
     assert first == pytest.approx(second, rel=1e-5)
 
 
 def test_a_shell_split_in_two_librates_as_one():
     rigidity = column(0, 5e10, 6.6e9, 0, 3.3e9)
-    split = [np.insert(x, 4, new, axis=0) for x, new in ((RADIUS, 2.55e6), (DENSITY, 920), (rigidity, 3.3e9))]
+    split = [
+        np.insert(x, 4, new, axis=0)
+        for x, new in ((RADIUS, 2.55e6), (DENSITY, 920), (rigidity, 3.3e9))
+    ]
     whole = rotation.elastic_libration(RADIUS, DENSITY, rigidity, 3, 1e-3, 6e5)
     assert rotation.elastic_libration(*split, 3, 1e-3, 6e5) == pytest.approx(whole)
 
@@ -141,7 +160,11 @@ def test_a_batch_gives_each_model_its_own_answer(ganymede):
     models = ganymede.prior.sample(9000, seed=0)
     models["ocean_thickness"][5] = -1.0
     together = ganymede.forward(models)
-    assert all(np.isnan(values[5]) and np.isfinite(values).sum() == 8999 for values in together.values())
+    assert all(
+        np.isnan(values[5]) and np.isfinite(values).sum() == 8999 for values in together.values()
+    )
     for i in (0, 63, 64, 4096, 8999):
         alone = ganymede.forward({name: models[name][i] for name in ganymede.prior.free})
-        assert {k: v[0] for k, v in alone.items()} == pytest.approx({k: v[i] for k, v in together.items()})
+        assert {k: v[0] for k, v in alone.items()} == pytest.approx(
+            {k: v[i] for k, v in together.items()}
+        )

@@ -44,7 +44,9 @@ def test_a_full_covariance_is_used():
     result = bayesinv.invert(Linear.problem(), Linear.observed, noise=noise, seed=0)
     assert Linear.distance(result, Linear.observed, matrix) < 0.035
     assert Linear.distance(result, Linear.observed) > 0.06
-    assert result.attrs["log_evidence"] == pytest.approx(Linear.solution(Linear.observed, matrix)[1], abs=0.05)
+    assert result.attrs["log_evidence"] == pytest.approx(
+        Linear.solution(Linear.observed, matrix)[1], abs=0.05
+    )
 
 
 def test_student_t_noise_shrugs_off_an_outlier():
@@ -54,7 +56,9 @@ def test_student_t_noise_shrugs_off_an_outlier():
     grid = np.linspace(-10, 10, 20_001)
     density = scipy.stats.t(3, grid[:, None], 0.5).pdf(observed["y"][0]).prod(axis=1)
     cdf = np.cumsum(density) / density.sum()
-    assert scipy.stats.kstest(draws(robust, "a"), lambda x: np.interp(x, grid, cdf)).statistic < 0.035
+    assert (
+        scipy.stats.kstest(draws(robust, "a"), lambda x: np.interp(x, grid, cdf)).statistic < 0.035
+    )
     assert robust.attrs["verdict"] == "trusted"
     assert "y[5] = 8" in bayesinv.invert(problem, observed, seed=0).attrs["verdict_reasons"]
 
@@ -62,7 +66,11 @@ def test_student_t_noise_shrugs_off_an_outlier():
 @pytest.mark.parametrize("scale", [1e23, 1e-20])
 def test_the_posterior_does_not_depend_on_the_units(scale):
     def solve(unit):
-        prior = {"m": scipy.stats.loguniform(1e-3 * unit, 1e3 * unit), "r": Uniform(0, unit), "k": 2}
+        prior = {
+            "m": scipy.stats.loguniform(1e-3 * unit, 1e3 * unit),
+            "r": Uniform(0, unit),
+            "k": 2,
+        }
         problem = Problem(prior, lambda p: {"y": p["m"] + p["k"] * p["r"], "flat": 3 * unit})
         observed = {"y": (2 * unit, 0.05 * unit), "flat": (3 * unit, unit)}
         return bayesinv.invert(problem, observed, seed=0)
@@ -71,7 +79,9 @@ def test_the_posterior_does_not_depend_on_the_units(scale):
     assert scaled.attrs["verdict"] == "trusted"
     assert scaled.attrs["free_parameters"] == "m r"
     for name in "mr":
-        assert scipy.stats.ks_2samp(draws(plain, name), draws(scaled, name) / scale).statistic < 0.05
+        assert (
+            scipy.stats.ks_2samp(draws(plain, name), draws(scaled, name) / scale).statistic < 0.05
+        )
 
 
 @pytest.mark.parametrize(
@@ -95,6 +105,7 @@ def test_outputs_are_converted_at_the_boundary(forward):
     ("forward", "words"),
     [
         (lambda p: {"y": p["typo"]}, "KeyError: 'typo'"),
+        (lambda p: {"C/MR2": p["a"]}, "'C/MR2'; rename"),
         (lambda p: p["a"], "must return a dict"),
         (lambda p: {"y": p["a"] + np.random.default_rng().normal()}, "noise-free"),
     ],
@@ -111,7 +122,9 @@ def test_a_model_that_raises_is_counted_and_has_no_likelihood():
         return {"y": p["a"]}
 
     result = bayesinv.invert(Problem({"a": Uniform(0, 1)}, forward), {"y": (0.3, 0.1)}, seed=0)
-    assert scipy.stats.kstest(draws(result, "a"), scipy.stats.halfnorm(0.3, 0.1).cdf).statistic < 0.035
+    assert (
+        scipy.stats.kstest(draws(result, "a"), scipy.stats.halfnorm(0.3, 0.1).cdf).statistic < 0.035
+    )
     assert result.attrs["failed_forward_calls"] > 1000
     assert result.attrs["log_evidence"] == pytest.approx(np.log(0.5), abs=0.05)
 
@@ -124,7 +137,10 @@ def test_data_far_in_an_unbounded_priors_tail_is_untrusted():
 
 def test_thirty_dimensions():
     names = [f"x{i}" for i in range(30)]
-    problem = Problem(dict.fromkeys(names, scipy.stats.norm()), lambda p: {"y": np.stack([p[n] for n in names], 1)})
+    problem = Problem(
+        dict.fromkeys(names, scipy.stats.norm()),
+        lambda p: {"y": np.stack([p[n] for n in names], 1)},
+    )
     result = bayesinv.invert(problem, {"y": (np.ones(30), 0.5)}, seed=0, draws=4000)
     pooled = np.concatenate([draws(result, name) for name in names])
     assert (pooled.mean(), pooled.var()) == pytest.approx((0.8, 0.2), abs=0.01)
@@ -145,16 +161,26 @@ def test_the_proposal_draws_what_its_density_says():
     near = abs(y[1]) < 4
     np.testing.assert_allclose(proposal.log_density(y)[near], log_q[near], atol=1e-5)
     ridge = scipy.stats.norm(np.sin(3 * y[0]) + 0.3 * y[1] ** 2, 0.02)
-    weights = np.exp(scipy.stats.uniform.logpdf(y[0]) + scipy.stats.norm.logpdf(y[1]) + ridge.logpdf(y[2]) - log_q)
+    weights = np.exp(
+        scipy.stats.uniform.logpdf(y[0])
+        + scipy.stats.norm.logpdf(y[1])
+        + ridge.logpdf(y[2])
+        - log_q
+    )
     assert weights.mean() == pytest.approx(1, abs=0.02)
     assert weights.mean() ** 2 / np.mean(weights**2) > 0.5  # it has found the ridge
 
 
 def test_ranks_are_uniform_and_an_overconfident_posterior_is_caught(paper):
-    result = bayesinv.calibrate(paper, truths=40, errors={"moi": (0.3, 0.003), "k2": (0.5, 0.01)}, seed=0)
+    result = bayesinv.calibrate(
+        paper, truths=40, errors={"moi": (0.3, 0.003), "k2": (0.5, 0.01)}, seed=0
+    )
     assert result.attrs["verdict"] == "trusted"
     rng = np.random.default_rng(0)
-    assert assess({"a": scipy.stats.norm.cdf(2 * rng.normal(size=200))}).attrs["verdict"] == "untrusted"
+    assert (
+        assess({"a": scipy.stats.norm.cdf(2 * rng.normal(size=200))}).attrs["verdict"]
+        == "untrusted"
+    )
 
 
 def test_the_diagnostics_are_arvizs():

@@ -38,7 +38,7 @@ class Grade:
 
 
 def grade(result: xr.DataTree, answer: str, exact: xr.DataTree) -> Grade:
-    ours, theirs = (elements(tree["posterior"]) for tree in (result, exact))
+    ours, theirs = (elements(tree, "posterior") for tree in (result, exact))
     pairs = {name: (ours[name].values, x.values) for name, x in theirs.items() if _width(x.values)}
     attrs = result.attrs
     return Grade(

@@ -8,6 +8,7 @@ import sys
 import typer
 
 from bayesinv.cli import grading, inverting, training
+from bayesinv.core import threads
 from bayesinv.core.errors import InputError
 
 app = typer.Typer(
@@ -30,6 +31,13 @@ for _command in (
     app.command()(_command)
 
 
+def _keep_interrupt(ignored: "sys.UnraisableHookArgs") -> None:
+    if isinstance(ignored.exc_value, KeyboardInterrupt | SystemExit):
+        threads.interrupted.set()
+    else:
+        sys.__unraisablehook__(ignored)
+
+
 def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("note: %(message)s"))
@@ -37,6 +45,7 @@ def main() -> None:
     os.environ.setdefault("MPLBACKEND", "agg")
     # Unwinding, where the default would just stop, removes any file that is half written.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    sys.unraisablehook = _keep_interrupt
     try:
         app(prog_name="bayesinv")
     except InputError as error:

@@ -41,7 +41,7 @@ def invert(
     """Find the posterior, save it as netCDF, and say whether to trust it."""
     stated = bayesinv.load_problem(problem)
     observations = bayesinv.observe(stated, observed)
-    inputs = [observed, problem, problem.rpartition(":")[0]]
+    inputs = [str(observed), problem, problem.rpartition(":")[0]]
     out = options.destination(out, f"{observed.stem}-{method}.nc", inputs)
     result = bayesinv.invert(
         stated,

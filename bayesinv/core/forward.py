@@ -31,11 +31,16 @@ class UserModel(Model):
         self._error: Exception | None = None
         for n in _PROBES:
             values = prior.sample(n, seed=0)
-            for self._scalars in (False, True):  # noqa: B020
+            for self._scalars in (False, True):
                 rows = [self._one(values, i) for i in range(n)]
                 solved = [i for i, row in enumerate(rows) if row]
                 if solved:
                     self._shapes = {name: x.shape for name, x in rows[solved[0]].items()}
+                    for name in self._shapes:
+                        if "/" in name or name in ("", ".", "chain", "draw"):
+                            raise InputError(
+                                f"netCDF cannot hold an output named {name!r}; rename it"
+                            )
                     self.units = dict.fromkeys(self._shapes, "")
                     self._batched = self._batches_agree(select(values, np.array(solved[:5])))
                     return

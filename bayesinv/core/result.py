@@ -107,10 +107,14 @@ def _profiles(problem: Problem, values: Arrays) -> xr.Dataset:
     return dataset
 
 
-def elements(group: xr.DataTree) -> dict[str, xr.DataArray]:
+def group(tree: xr.DataTree, name: str) -> xr.Dataset:
+    return tree.children[name].to_dataset()
+
+
+def elements(tree: xr.DataTree, within: str) -> dict[str, xr.DataArray]:
     """A group's variables, with each vector split into ``y[0]``, ``y[1]`` and so on."""
     found = {}
-    for name, variable in group.data_vars.items():
+    for name, variable in group(tree, within).data_vars.items():
         own = [axis for axis in variable.dims if axis not in ("chain", "draw")]
         if not own:
             found[str(name)] = variable
@@ -123,10 +127,10 @@ def elements(group: xr.DataTree) -> dict[str, xr.DataArray]:
 def observations_of(tree: xr.DataTree) -> Observations:
     """The measurements that a result was fitted to."""
     pairs = zip(
-        elements(tree["observed_data"]).items(),
-        elements(tree["constant_data"]).values(),
+        elements(tree, "observed_data").items(),
+        elements(tree, "constant_data").values(),
         strict=True,
-    )  # type: ignore[arg-type]
+    )
     given = {name: (float(x), float(sigma)) for (name, x), sigma in pairs if np.isfinite(x)}
     return Observations(tuple(given), *np.array(list(given.values())).reshape(-1, 2).T)
 
@@ -143,8 +147,8 @@ def save_result(tree: xr.DataTree, path: PathLike) -> None:
 def load_result(path: PathLike) -> xr.DataTree:
     """Read a whole result into memory."""
     with opened(path, "result") as tree:
-        for group in {"posterior", "prior", "predictions", "observed_data"} - set(tree.children):
-            raise InputError(f"has lost its {group} group; run the inversion again")
+        for lost in {"posterior", "prior", "predictions", "observed_data"} - set(tree.children):
+            raise InputError(f"has lost its {lost} group; run the inversion again")
         return tree.load()
 
 

@@ -9,6 +9,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _worker = threading.local()
+interrupted = threading.Event()
+"""Set when Ctrl-C lands where Python must ignore exceptions, such as in a finaliser."""
 
 
 class _CancelledError(BaseException):
@@ -24,6 +26,8 @@ def cores() -> int:
 
 def check_cancelled() -> None:
     """Call from long loops, so that Ctrl-C or another worker's error ends them promptly."""
+    if interrupted.is_set():
+        raise KeyboardInterrupt
     if hasattr(_worker, "stop") and _worker.stop.is_set():
         raise _CancelledError
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.checks.agreement import disagreement
@@ -38,6 +39,6 @@ def from_pilot(
             )
             answer = replace(answer, doubts=(*answer.doubts, doubt))
         if density is not target:
-            log_density = sum(density(answer.flat)).reshape(answer.coordinates.shape[1:])  # type: ignore[attr-defined]
+            log_density = np.add(*density(answer.flat)).reshape(answer.coordinates.shape[1:])
             answer = replace(answer, log_density=log_density)
         yield answer

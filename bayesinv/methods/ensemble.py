@@ -74,7 +74,7 @@ class _Ensemble:
             moves=[(emcee.moves.DEMove(gamma0=size), share) for size, share in sizes.items()],
             vectorize=True,
         )
-        legacy = np.random.RandomState(rng.integers(2**32))  # noqa: NPY002
+        legacy = np.random.RandomState(rng.integers(2**32))
         self._state = emcee.State(self.x.T.copy(), random_state=legacy.get_state())
 
     def run(self, steps: int) -> NDArray:

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 
 from bayesinv.core.distributions import Distribution
-from bayesinv.core.prior import Arrays
+from bayesinv.core.prior import Arrays, Prior
 from bayesinv.methods.chains import from_pilot
 from bayesinv.methods.job import Answer, Job
 from bayesinv.methods.surrogate import Surrogate
@@ -17,6 +17,17 @@ from bayesinv.methods.surrogate import Surrogate
 Data = dict[str, NDArray]
 Sampler = Callable[[Surrogate, Data, NDArray, int, int], tuple[NDArray, dict[str, Any]]]
 """(surrogate, data, starting points, draws, seed) -> (chains, draws, d) and notes."""
+
+
+def parameters(prior: Prior, unbounded: Any) -> Arrays:
+    """Every parameter as a graph of one vector in the unbounded space."""
+    below = 0.5 * pt.erfc(-unbounded / np.sqrt(2))
+
+    def place(row: int, distribution: Distribution, given: Arrays) -> Any:
+        ends = distribution.interval(given, pt)
+        return ends[0] + (ends[1] - ends[0]) * below[row] if ends else unbounded[row]
+
+    return prior.walk(place, pt)
 
 
 def build_model(surrogate: Surrogate, data: Data) -> pm.Model:
@@ -29,15 +40,9 @@ def build_model(surrogate: Surrogate, data: Data) -> pm.Model:
         unbounded = shared["mean"] + pt.dot(
             shared["factor"], pm.Flat("white", shape=len(data["mean"]))
         )
-        below = 0.5 * pt.erfc(-unbounded / np.sqrt(2))
-
-        def place(row: int, distribution: Distribution, given: Arrays) -> Any:
-            ends = distribution.interval(given, pt)
-            return ends[0] + (ends[1] - ends[0]) * below[row] if ends else unbounded[row]
-
-        fit = surrogate.emulator.log_likelihood_given(
-            surrogate.prior.walk(place, pt), shared["centre"], shared["whitening"], 0.0
-        )
+        values = parameters(surrogate.prior, unbounded)
+        gaussian = (shared["centre"], shared["whitening"], 0.0)
+        fit = surrogate.emulator.log_likelihood_given(values, *gaussian)
         pm.Potential("posterior", fit - 0.5 * pt.sum(unbounded**2))
     return model
 

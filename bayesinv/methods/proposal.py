@@ -9,7 +9,7 @@ from bayesinv.methods.shear import Shear
 
 
 class Proposal:
-    """A mixture in coordinates where the particles' ridges are straight and their edges far away."""
+    """A mixture in coordinates where the particles' ridges are straight and their edges far."""
 
     def __init__(
         self, x: NDArray, weights: NDArray, rng: np.random.Generator, iterations: int

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from numba import NumbaPerformanceWarning
 from numpy.typing import NDArray
 
 from bayesinv.core.progress import progress
@@ -30,6 +31,7 @@ def _sample(
     rng = np.random.default_rng(seed)
     with graph.build_model(surrogate, data), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytensor|numba")
+        warnings.simplefilter("ignore", NumbaPerformanceWarning)
         step = pm.Slice(iter_limit=_MOST_STEPS, rng=rng, compile_kwargs={"mode": "NUMBA"})
     chains = np.empty((CHAINS, TUNE + draws, starts.shape[1]))
     with progress("Slice sampling", CHAINS * (TUNE + draws)) as advance:

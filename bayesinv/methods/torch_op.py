@@ -41,7 +41,7 @@ class TorchOp(Op):
         return [_Pullback(self)(inputs[0], cotangents[0])]
 
     if not hasattr(Op, "pullback"):  # its name before PyTensor 3
-        L_op = pullback
+        L_op: Any = pullback
 
 
 class _Pullback(Op):

@@ -79,7 +79,7 @@ def _widths(values: NDArray) -> NDArray:
 
 def constant(tensor: Tensor, xp: ModuleType) -> Any:
     """A weight as ``xp`` wants it."""
-    return tensor if xp is torch else tensor.detach().cpu().double().numpy()
+    return tensor if xp is torch else tensor.detach().cpu().numpy()
 
 
 class Perceptron(nn.Module):
@@ -91,9 +91,10 @@ class Perceptron(nn.Module):
         self.layers = nn.ModuleList(map(nn.Linear, sizes[:-1], sizes[1:]))
 
     def forward(self, x: Any, xp: ModuleType = torch) -> Any:
+        x = x.float() if xp is torch else x.astype("float32")
         for i, layer in enumerate(self.layers):
             if xp is torch:
-                x = layer(nn.functional.silu(x) if i else x.float())
+                x = layer(nn.functional.silu(x) if i else x)
             else:
                 weight, bias = (constant(w, xp) for w in layer.parameters())
                 x = xp.dot(x * xp.sigmoid(x) if i else x, weight.T.copy()) + bias

@@ -106,7 +106,7 @@ def validation_loss(network: Network, rows: Rows) -> float:
 
 
 def _overfits(network: Network, training: Rows, history: History) -> bool:
-    """Whether a stall is real. At a high learning rate the loss also idles while it still learns."""
+    """Whether a stall is real. At a high learning rate the loss can idle as it learns."""
     seen = validation_loss(network, tuple(x[:20_000] for x in training))
     return history.losses[-1] - seen > max(history.losses[-1] - history.best, 0.05 * abs(seen))
 

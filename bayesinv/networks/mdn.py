@@ -29,7 +29,7 @@ class MixtureDensityNetwork(PosteriorNetwork):
             self.head.bias.view(-1, settings.components)[1 : 1 + d].normal_(0, 0.7)
 
     def _components(self, context: Tensor) -> list[Tensor]:
-        """Log weights, means, log D and L, with the models last so that loops over them vectorise."""
+        """Log weights, means, log D and L, with the models last, which vectorises best."""
         hidden = self.trunk(context)
         raw = torch.addmm(self.head.bias[:, None], self.head.weight, hidden.T)
         logits, mean, log_scale, lower = raw.view(-1, self.settings.components, len(context)).split(

@@ -32,9 +32,7 @@ def love_numbers(
     for i in np.flatnonzero(np.isfinite(radius[-1])):
         layers = [x[:, i].tolist() for x in (radius, density, rigidity, viscosity)]
         with _lock, mpmath.workdps(digits):
-            model = alma.build_model(
-                *layers, names, exponents, digits, verbose=False
-            )
+            model = alma.build_model(*layers, names, exponents, digits, verbose=False)
             h, _, k = alma.love_numbers(
                 [2], [period / _KILOYEAR], "tidal", "step", 0, model, "complex", 1, verbose=False
             )

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located
 from bayesinv.core.expressions import Expression
-from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.model import Model, Profile
+from bayesinv.core.prior import Arrays, Prior
 from bayesinv.physics import pyalma, rheology, rotation
 from bayesinv.physics.constants import G
 from bayesinv.physics.induction import induction

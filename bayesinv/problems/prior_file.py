@@ -8,9 +8,9 @@ import msgspec
 from bayesinv.core.distributions import LogUniform, Normal, Uniform
 from bayesinv.core.errors import InputError, located
 from bayesinv.core.expressions import Expression
+from bayesinv.core.model import Model
 from bayesinv.core.noise import Gaussian, StudentT
 from bayesinv.core.prior import Cuts, Prior
-from bayesinv.core.model import Model
 from bayesinv.core.problem import About, Problem
 
 Formula = float | str

@@ -33,13 +33,14 @@ def describe(problem: Problem) -> str:
         [name, problem.units[name], extent(x)] for name, x in problem.unstack(outputs).items()
     ]
     conditions = [*prior.constraints, *(prior.cuts.conditions if prior.cuts else ())]
+    trained = ", ".join(kind for kind in DEFAULTS if _has(problem, kind))
     parts = [
         f"{about.name}: {about.title}" if about.title else about.name,
         Table(["parameter", "unit", "prior", "99% of draws"], parameters),
         "Constraints: " + "; ".join(map(repr, conditions)) if conditions else "",
         Table(["observable", "unit", "99% of draws"], observables),
         "\n".join(f"- {line}" for line in about.assumptions),
-        f"Trained networks: {', '.join(kind for kind in DEFAULTS if _has(problem, kind)) or 'none'}",
+        f"Trained networks: {trained or 'none'}",
         f"Prior file: {about.path}" if about.path else "",
     ]
     return "\n\n".join(str(part) for part in parts if part)

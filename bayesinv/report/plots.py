@@ -1,6 +1,7 @@
 """Figures of results, comparisons and calibrations."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesinv.checks.comparison import Grade
 from bayesinv.core import arviz
-from bayesinv.core.result import elements
+from bayesinv.core.result import elements, group
 from bayesinv.report.summary import unit_of
 
 BLUE, GREY, RED = "#1f6fb2", "#b8b8b8", "#c1272d"
@@ -38,11 +39,13 @@ def panels(count: int, columns: int = 4, height: float = 2.2) -> tuple[Figure, l
 
 
 def legend(figure: Figure) -> Figure:
-    entries = {}
+    entries: dict[str, Any] = {}
     for axis in figure.axes:
         handles, names = axis.get_legend_handles_labels()
         entries |= dict(zip(names, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=8, frameon=False)
+    figure.legend(
+        list(entries.values()), list(entries), loc="outside upper center", ncols=8, frameon=False
+    )
     return figure
 
 
@@ -69,7 +72,7 @@ def result_figures(result: xr.DataTree) -> Iterator[tuple[str, Figure]]:
 
 
 def _varying(result: xr.DataTree) -> dict[str, xr.DataArray]:
-    found = elements(result["posterior"]).items()
+    found = elements(result, "posterior").items()
     varying = [(name, x) for name, x in found if np.ptp(x.values) > 1e-13 * abs(x.values).max()]
     return dict(varying[:_MOST_PANELS])
 
@@ -83,7 +86,7 @@ def _tidy_pairs(figure: Figure) -> Figure:
     return figure
 
 
-def histogram(axis: Axes, draws: NDArray, span: tuple[float, float], **style: object) -> None:
+def histogram(axis: Axes, draws: NDArray, span: tuple[float, float], **style: Any) -> None:
     """A density scaled to a peak of 1, so that a narrow one does not flatten the others."""
     draws = draws[np.isfinite(draws)]
     low, high = np.quantile(draws, [0.0005, 0.9995])
@@ -91,7 +94,7 @@ def histogram(axis: Axes, draws: NDArray, span: tuple[float, float], **style: ob
     if high - low > 1e-12 * abs(high):
         bins = int(np.clip(((low <= draws) & (draws <= high)).sum() // 60, 1, 32))
         counts, edges = np.histogram(draws, bins, (low, high))
-        axis.stairs(counts / max(counts.max(), 1), edges, **style)  # type: ignore[arg-type]
+        axis.stairs(counts / max(counts.max(), 1), edges, **style)
     axis.set(yticks=[], ylim=(0, 1.08))
     axis.spines["left"].set_visible(False)
 
@@ -103,7 +106,7 @@ def _span(draws: Sequence[NDArray], margin: float = 0.0) -> tuple[float, float]:
 
 
 def marginals(result: xr.DataTree) -> Figure:
-    shown, prior = _varying(result), elements(result["prior"])
+    shown, prior = _varying(result), elements(result, "prior")
     figure, axes = panels(len(shown))
     for axis, (name, variable) in zip(axes, shown.items(), strict=True):
         # The view widens toward the prior, but not so far that the posterior becomes a line.
@@ -116,21 +119,24 @@ def marginals(result: xr.DataTree) -> Figure:
 
 def fit(result: xr.DataTree) -> Figure:
     """A histogram for each scalar observable, and a band for each vector."""
-    names = list(result["observed_data"].data_vars)[:_MOST_PANELS]
-    series = any(result["observed_data"][name].ndim for name in names)
+    observed, sigmas = group(result, "observed_data"), group(result, "constant_data")
+    names = list(observed.data_vars)[:_MOST_PANELS]
+    series = any(observed[name].ndim for name in names)
     figure, axes = panels(len(names), 1 if series else 4)
     if series:
         figure.set_figwidth(10)
     for axis, name in zip(axes, map(str, names), strict=True):
-        model, value = result["predictions"][name], result["observed_data"][name].values
-        sigma, text = result["constant_data"][f"{name}_sigma"].values, label(name, model)  # type: ignore[arg-type]
+        model, value = group(result, "predictions")[name], observed[name].values
+        sigma, text = sigmas[f"{name}_sigma"].values, label(name, model)
         if value.ndim:
-            _series(axis, model, value.ravel(), sigma.ravel())  # type: ignore[arg-type]
+            _series(axis, model, value.ravel(), sigma.ravel())
             axis.set_ylabel(text)
             continue
         histogram(axis, model.values, (-np.inf, np.inf), color=BLUE, linewidth=1.6, label="models")
-        axis.axvspan(value - sigma, value + sigma, color=RED, alpha=0.15, lw=0, label="1 sigma")
-        axis.axvline(value, color=RED, label="observed")
+        axis.axvspan(
+            float(value - sigma), float(value + sigma), color=RED, alpha=0.15, lw=0, label="1 sigma"
+        )
+        axis.axvline(float(value), color=RED, label="observed")
         axis.set_xlabel(text)
     return legend(figure)
 
@@ -162,9 +168,10 @@ def profiles(result: xr.DataTree) -> Figure:
 
 def overlay(grades: Sequence[Grade], names: Sequence[str] = ()) -> Figure:
     """The marginals of ``grades`` over those of the first, which is the exact posterior."""
-    exact, *others = (grade for grade in grades if grade.result is not None)
-    shown = {n: x for n, x in _varying(exact.result).items() if n in names or not names}  # type: ignore[arg-type]
-    draws = [elements(grade.result["posterior"]) for grade in others]  # type: ignore[index]
+    exact, *results = (grade.result for grade in grades if grade.result is not None)
+    others = [grade for grade in grades[1:] if grade.result is not None]
+    shown = {name: x for name, x in _varying(exact).items() if name in names or not names}
+    draws = [elements(result, "posterior") for result in results]
     figure, axes = panels(len(shown))
     for axis, (name, variable) in zip(axes, shown.items(), strict=True):
         span = _span([variable.values], 3)

@@ -51,8 +51,8 @@ def rounded(value: float, precision: float) -> str:
 
 
 def parameter_table(result: xr.DataTree) -> Table:
-    prior, rows = elements(result["prior"]), []
-    for name, variable in elements(result["posterior"]).items():
+    prior, rows = elements(result, "prior"), []
+    for name, variable in elements(result, "posterior").items():
         low, lower, median, upper, high = np.quantile(
             variable.values, [0.025, 0.16, 0.5, 0.84, 0.975]
         )
@@ -66,7 +66,7 @@ def parameter_table(result: xr.DataTree) -> Table:
 
 def fit_table(result: xr.DataTree) -> Table:
     """The observations, or the worst fitted of them if there are many."""
-    observed, predicted, rows = observations_of(result), elements(result["predictions"]), []
+    observed, predicted, rows = observations_of(result), elements(result, "predictions"), []
     for name, value, sigma in zip(observed.names, observed.values, observed.sigmas, strict=True):
         model = float(np.median(predicted[name].values))
         numbers = [rounded(x, sigma) for x in (value, sigma, model)]
