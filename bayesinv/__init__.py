@@ -15,6 +15,8 @@ _HOMES = {
     "core.problem": ["Problem"],
     "core.result": ["load_result", "save_result"],
     "core.simulations": ["simulate"],
+    "cataloguing": ["catalogue"],
+    "problems.catalogues": ["read_catalogue"],
     "grading": ["calibrate", "compare", "degeneracy"],
     "inversion": ["invert"],
     "methods.torch_op": ["TorchOp"],

@@ -94,7 +94,7 @@ def calibrate(
             raise InputError(f"a relative error must be above 0 and at most 1, not {errors}")
         relative, errors = (
             errors,
-            Observations(problem.columns, *np.ones((2, len(problem.columns)))),
+            Observations(problem.measurable, *np.ones((2, len(problem.measurable)))),
         )
     template = observe(problem, errors)
     if out:

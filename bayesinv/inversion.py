@@ -237,7 +237,10 @@ class Inversion:
 
     def _judge(self, answer: Answer) -> _Judged:
         evaluation = self._target.evaluate(answer.flat)
-        convergence = diagnose(answer.values(self._target.prior))
+        problem, shape = self._target.problem, answer.coordinates.shape[1:]
+        outputs = problem.unstack(evaluation.outputs)
+        derived = {name: outputs[name].reshape(shape) for name in problem.model.derived}
+        convergence = diagnose(answer.values(problem.prior) | derived)
         return _Judged(
             answer,
             evaluation,

@@ -41,9 +41,9 @@ with tempfile.TemporaryDirectory() as cache:
             end="",
         )
 
-nuts.TUNE = 0
-seconds, (_, notes) = cpu_seconds(lambda: nuts.run(compiled, starts, 400, 0))
-ours = seconds / (1600 * notes["gradients_per_draw"])
+nuts.TUNE = 20  # whose gradients are timed but not counted, which favours the peer
+seconds, (_, notes) = cpu_seconds(lambda: nuts.run(compiled, starts, 300, 0))
+ours = seconds / (1200 * notes["gradients_per_draw"])
 print(f"graph: {ours * 1e6:.1f} microseconds a gradient")
 
 # The same posterior, with only the network and its likelihood in torch.

@@ -14,7 +14,9 @@ from bayesinv import cli
 
 @pytest.fixture(scope="session", autouse=True)
 def private_home(tmp_path_factory):
-    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ["XDG_DATA_HOME"] = os.environ["XDG_CACHE_HOME"] = str(
+        tmp_path_factory.mktemp("home")
+    )
 
 
 @pytest.fixture(scope="session")

@@ -4,12 +4,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import scipy.stats
 
 import bayesinv
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
+
+
+def shared(*parts):
+    """Other people's data, which is kept beside the repository and not in it."""
+    path = ROOT.parent.joinpath("shared", "data", *parts)
+    if not path.exists():
+        pytest.skip(f"needs third-party data that is not part of the repository: {'/'.join(parts)}")
+    return path
 
 
 def case(number, part):

@@ -23,6 +23,7 @@ for _command in (
     inverting.problems,
     inverting.invert,
     inverting.report,
+    inverting.catalogue,
     grading.compare,
     grading.calibrate,
     training.simulate,

@@ -51,7 +51,9 @@ def atomic(path: PathLike) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.touch()
         try:
+            mode = partial.stat().st_mode
             yield partial
+            partial.chmod(mode)  # some writers replace the file with a private one
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
             partial.replace(path)

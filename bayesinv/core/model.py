@@ -27,7 +27,11 @@ class Model:
     """Every output and its unit."""
     derived: tuple[str, ...] = ()
     """Outputs that belong in the posterior, beside the parameters."""
+    measurable: tuple[str, ...] = ()
+    """The outputs that can be observed, if not all of them."""
     thread_safe = True
+    chunk = 4096
+    """Models to a call: few enough to stay in the cache, and to share a batch among cores."""
 
     def __call__(self, values: Arrays) -> Arrays:
         raise NotImplementedError

@@ -62,6 +62,28 @@ class StudentT:
         return np.eye(size) * (self.dof + 3) / (self.dof + 1)  # the inverse Fisher information
 
 
+class SplitNormal:
+    """Independent, with unequal error bars: sigma (1 - skew) below a value and sigma (1 + skew) above."""
+
+    def __init__(self, skew: ArrayLike) -> None:
+        self.skew = np.asarray(skew, dtype=float)
+
+    def __repr__(self) -> str:
+        return f"SplitNormal({self.skew.tolist()})"
+
+    def log_density(self, residuals: NDArray) -> NDArray:
+        skew = self.skew[:, None]  # a negative residual is a model above the value
+        return Gaussian().log_density(residuals / (1 - np.sign(residuals) * skew))
+
+    def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
+        skew = self.skew[:, None]
+        above = rng.random((size, n)) < (1 + skew) / 2
+        return np.abs(rng.standard_normal((size, n))) * np.where(above, -1 - skew, 1 - skew)
+
+    def covariance(self, size: int) -> NDArray:
+        return np.diag((1 + np.abs(self.skew)) ** 2)
+
+
 class CorrelatedGaussian:
     """Normal with a full matrix, its rows in the order of the observations.
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.files import PathLike, read_text
-from bayesinv.core.noise import Noise
+from bayesinv.core.noise import Gaussian, Noise, SplitNormal
 from bayesinv.core.problem import Problem, element_names
 from bayesinv.core.tables import Numbers, normalise, read_rows
 from bayesinv.core.units import conversion
@@ -35,6 +35,12 @@ class Observations:
     missing: tuple[str, ...] = ()
     """Observables that were listed without a value."""
 
+    @property
+    def error_bars(self) -> tuple[NDArray, NDArray]:
+        """Below and above each value."""
+        skew = self.noise.skew if isinstance(self.noise, SplitNormal) else 0.0
+        return self.sigmas * (1 - skew), self.sigmas * (1 + skew)
+
 
 class _Entry(NamedTuple):
     place: str
@@ -42,6 +48,7 @@ class _Entry(NamedTuple):
     value: float | None
     sigma: float | None
     unit: str
+    skew: float = 0.0
 
 
 Observed = Observations | Mapping[str, Any] | PathLike
@@ -51,7 +58,8 @@ def observe(problem: Problem, observed: Observed, noise: Noise | None = None) ->
     """Check observations against a problem and convert them to its units.
 
     ``observed`` is the path of a table with the columns ``observable,value,sigma`` and optionally
-    ``unit``, or a mapping of name to ``(value, sigma)`` or ``(value, sigma, unit)``.
+    ``unit``, or a mapping of name to ``(value, sigma)`` or ``(value, sigma, unit)``. A sigma
+    may be a pair, ``(minus, plus)``.
     """
     if isinstance(observed, str | os.PathLike):
         with located(observed):
@@ -59,8 +67,8 @@ def observe(problem: Problem, observed: Observed, noise: Noise | None = None) ->
             if not result.names:
                 raise InputError("has no measurement; add a row with a value and its sigma")
     elif isinstance(observed, Observations):
-        for name in set(observed.names) - set(problem.columns):
-            raise unknown("observable", name, problem.columns)
+        for name in set(observed.names) - set(problem.measurable):
+            raise unknown("observable", name, problem.measurable)
         result = observed
     elif isinstance(observed, Mapping):
         result = _collect(problem, _from_mapping(problem, observed))
@@ -74,9 +82,11 @@ def observe(problem: Problem, observed: Observed, noise: Noise | None = None) ->
 
 
 def _from_table(text: str) -> Iterator[_Entry]:
-    rows = read_rows(text, _COLUMNS, _ALIASES)
+    rows = read_rows(text, [_COLUMNS], _ALIASES)
     number = Numbers([row.cells[column] for row in rows for column in _COLUMNS[1:]])
-    for line, cells in rows:
+    for line, cells, fault in rows:
+        if fault:
+            raise InputError(f"line {line} {fault}")
         place, numbers = f"line {line}", []
         for column in _COLUMNS[1:]:
             with located(f"{place}: the {column} of {cells['observable']}"):
@@ -89,6 +99,11 @@ def _from_mapping(problem: Problem, observed: Mapping[str, Any]) -> Iterator[_En
         shape = problem.shapes.get(name, ())
         try:
             value, sigma, unit = (*given, "") if len(given) == 2 else given
+            skew = 0.0
+            if not shape and np.shape(sigma) == (2,):
+                if not min(sigma) > 0:
+                    raise ValueError
+                sigma, skew = np.mean(sigma), (sigma[1] - sigma[0]) / (sigma[1] + sigma[0])
             columns = [
                 [None if x is None else float(x) for x in np.broadcast_to(part, shape).flat]
                 for part in (value, sigma)
@@ -99,18 +114,20 @@ def _from_mapping(problem: Problem, observed: Mapping[str, Any]) -> Iterator[_En
                 f"observation {name}: give (value, sigma) or (value, sigma, unit){wanted}"
             ) from None
         for label, value, sigma in zip(element_names(str(name), shape), *columns, strict=True):
-            yield _Entry("observations", label, value, sigma, str(unit))
+            yield _Entry("observations", label, value, sigma, str(unit), skew)
 
 
 def _collect(problem: Problem, entries: Iterator[_Entry]) -> Observations:
-    known = {normalise(name): name for name in problem.columns} | {n: n for n in problem.columns}
+    known = {normalise(name): name for name in problem.measurable} | {
+        n: n for n in problem.measurable
+    }
     found: dict[str, tuple[float, float]] = {}
-    missing = []
-    for place, typed, value, sigma, unit in entries:
+    missing, skews = [], []
+    for place, typed, value, sigma, unit, skew in entries:
         with located(place):
             name = known.get(typed) or known.get(normalise(typed))
             if name is None:
-                raise unknown("observable", typed, problem.columns)
+                raise unknown("observable", typed, problem.measurable)
             if value is None:
                 _log.warning("%s: %s has no value, so it is not used", place, name)
                 missing.append(name)
@@ -127,5 +144,9 @@ def _collect(problem: Problem, entries: Iterator[_Entry]) -> Observations:
                     "give its one-sigma error as a positive number"
                 )
             found[name] = (value * scale + offset, sigma * scale)
+            skews.append(skew)
     values, sigmas = np.array(list(found.values())).reshape(-1, 2).T
-    return Observations(tuple(found), values, sigmas, missing=tuple(missing))
+    if any(skews) and problem.noise != Gaussian():
+        raise InputError("unequal error bars need Gaussian noise; give each a single sigma")
+    noise = SplitNormal(skews) if any(skews) else None
+    return Observations(tuple(found), values, sigmas, noise, tuple(missing))

@@ -15,8 +15,6 @@ from bayesinv.core.noise import Gaussian, Noise
 from bayesinv.core.prior import Arrays, Prior, select
 from bayesinv.core.threads import check_cancelled, map_threads
 
-_CHUNK = 4096  # models to a call, so that a compiled model's arrays stay in the cache
-
 
 @dataclass(frozen=True)
 class About:
@@ -67,6 +65,8 @@ class Problem:
             label for name, shape in self.shapes.items() for label in element_names(name, shape)
         )
         """Every scalar output: a vector ``y`` gives ``y[0]``, ``y[1]`` and so on."""
+        self.measurable = self.model.measurable or self.columns
+        """The columns that can be observed."""
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
@@ -98,7 +98,8 @@ class Problem:
                 row += len(block)
 
         if self.model.thread_safe:
-            map_threads(fill, (slice(start, start + _CHUNK) for start in range(0, n, _CHUNK)))
+            chunk = self.model.chunk
+            map_threads(fill, (slice(start, start + chunk) for start in range(0, n, chunk)))
         elif n:
             with self._lock:  # a user's code may have global state
                 fill(slice(None))
@@ -112,6 +113,11 @@ class Problem:
             outputs[name] = matrix[row : row + size].T.reshape(matrix.shape[1], *shape)
             row += size
         return outputs
+
+    def rows(self, columns: Sequence[str]) -> NDArray:
+        """Where these are in the array that `simulate` gives."""
+        index = {name: row for row, name in enumerate(self.columns)}
+        return np.array([index[name] for name in columns], dtype=int)
 
     def unit(self, column: str) -> str:
         return self.units[column if column in self.units else column.rpartition("[")[0]]

@@ -10,7 +10,8 @@ from bayesinv.core.errors import InputError
 from bayesinv.core.files import PathLike, atomic
 
 _DELIMITERS = ",;\t| "
-_HEADER_WITHIN = 100
+_HEADER_WITHIN = 1000
+_BARE_ERRORS = {"err", "erru", "errd", "errup", "errdn", "errdown"}
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -18,6 +19,17 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 class Row(NamedTuple):
     line: int
     cells: dict[str, str]
+    fault: str = ""
+    """Why its cells cannot be matched to the columns, if they cannot."""
+
+    @classmethod
+    def of(cls, line: int, header: Sequence[str], cells: Sequence[str]) -> "Row":
+        fault = (
+            "has more cells than the header. If its numbers contain commas, "
+            "put them in quotes or separate the columns with semicolons"
+        )
+        named = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
+        return cls(line, named, fault if any(cells[len(header) :]) else "")
 
 
 def normalise(name: str) -> str:
@@ -29,27 +41,29 @@ def normalise(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def read_rows(text: str, required: Collection[str], aliases: Mapping[str, str]) -> list[Row]:
-    """The rows under the first line that names every ``required`` column."""
+def read_rows(
+    text: str, signatures: Sequence[Sequence[str]], aliases: Mapping[str, str]
+) -> list[Row]:
+    """The rows under the first line that names every column of one of the ``signatures``.
+
+    A bare error column such as ``err`` is named after the value that it follows: ``mass+1``.
+    """
     lines = io.StringIO(text, newline=None).readlines()
-    start, delimiter, header = _find_header(lines, required, aliases)
-    for name in {*required, *aliases.values()}:
-        if header.count(name) > 1:
-            raise InputError(f"line {start + 1}: two columns give the {name}; remove one")
+    start, delimiter, names = _find_header(lines, signatures, aliases)
+    header, value, since = [], "", 0
+    for name in names:
+        value, since = (value, since + 1) if name in _BARE_ERRORS else (name, 0)
+        header.append(f"{value}+{since}" if since else name)
+    for name in {name for name in header if name and header.count(name) > 1}:
+        raise InputError(f"line {start + 1}: two columns are named {name}; remove one")
     rows = []
     reader = _reader(lines[start + 1 :], delimiter)
     try:
         for raw in reader:
-            line, cells = start + 1 + reader.line_num, [cell.strip() for cell in raw]
-            if not any(cells) or cells[0].startswith("#") or _names(cells, aliases) == header:
-                continue
-            if any(cells[len(header) :]):
-                raise InputError(
-                    f"line {line} has more cells than the header. If its numbers contain commas, "
-                    "put them in quotes or separate the columns with semicolons"
-                )
-            cells += [""] * (len(header) - len(cells))
-            rows.append(Row(line, dict(zip(header, cells, strict=False))))
+            cells = [cell.strip() for cell in raw]
+            repeated = _names(cells[:2], aliases) == names[:2]
+            if any(cells) and not cells[0].startswith("#") and not repeated:
+                rows.append(Row.of(start + 1 + reader.line_num, header, cells))
     except csv.Error as error:
         raise InputError(f"line {start + 1 + reader.line_num}: {error}; check the quotes") from None
     return rows
@@ -66,25 +80,27 @@ def _names(cells: list[str], aliases: Mapping[str, str]) -> list[str]:
 
 
 def _find_header(
-    lines: list[str], required: Collection[str], aliases: Mapping[str, str]
+    lines: list[str], signatures: Sequence[Sequence[str]], aliases: Mapping[str, str]
 ) -> tuple[int, str, list[str]]:
     # Spaces come last, since a title such as "observable value and sigma" would pass for a header.
     for delimiter in _DELIMITERS:
         for index, line in enumerate(lines[:_HEADER_WITHIN]):
             header = _names(next(_reader([line.lstrip("# ")[:100_000]], delimiter), []), aliases)
-            if set(required) <= set(header):
+            if len(header) > 1 and any(set(required) <= set(header) for required in signatures):
                 return index, delimiter, header
-    raise InputError(f"has no header; its first line should be {','.join(required)}")
+    raise InputError(f"has no header; its first line should name {','.join(signatures[-1])}")
 
 
-def write_rows(path: PathLike, rows: Sequence[Mapping[str, object]]) -> None:
+def write_rows(
+    path: PathLike, rows: Sequence[Mapping[str, object]], columns: Sequence[str] = ()
+) -> None:
     """A CSV file in which a spreadsheet will not take any text for a formula."""
 
     def inert(cell: object) -> object:
         risky = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r"))
         return f"'{cell}" if risky else cell
 
-    columns = list(dict.fromkeys(name for row in rows for name in row))
+    columns = columns or list(dict.fromkeys(name for row in rows for name in row))
     with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(
             [map(inert, columns), *([inert(row.get(name)) for name in columns] for row in rows)]

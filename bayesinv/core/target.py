@@ -15,6 +15,8 @@ class Density(Protocol):
     """What a sampler needs. Coordinates have the shape ``(len(prior.free), models)``."""
 
     prior: Prior
+    poor_fit: float
+    """A log likelihood well below any that noise alone would give."""
 
     def __call__(self, coordinates: NDArray) -> tuple[NDArray, NDArray]:
         """The log prior, before normalisation, and the log likelihood: finite or -inf."""
@@ -35,11 +37,12 @@ class Target:
     def __init__(self, problem: Problem, observations: Observations) -> None:
         self.problem, self.prior, self.observations = problem, problem.prior, observations
         self.noise = observations.noise or problem.noise
-        index = {name: row for row, name in enumerate(problem.columns)}
-        self.rows = np.array([index[name] for name in observations.names], dtype=int)
+        self.rows = problem.rows(observations.names)
         self.calls = self.failures = 0
         self._log_scale = np.log(observations.sigmas).sum()
         self._lock = threading.Lock()
+        noise = self.noise.sample(np.random.default_rng(0), len(self.rows), 200)
+        self.poor_fit = float(self.noise.log_density(noise).min() - self._log_scale - 10)
 
     def __call__(self, coordinates: NDArray) -> tuple[NDArray, NDArray]:
         return self.evaluate(coordinates)[:2]
@@ -51,6 +54,12 @@ class Target:
         residuals /= self.observations.sigmas[:, None]
         return residuals
 
+    def log_likelihood(self, outputs: NDArray) -> NDArray:
+        """Always finite: a misfit that overflows is still a model with a solution."""
+        with np.errstate(all="ignore"):
+            fit = self.noise.log_density(self.residuals(outputs)) - self._log_scale
+        return np.fmax(fit, -1e300)
+
     def evaluate(self, coordinates: NDArray) -> Evaluation:
         values, log_prior = self.prior.evaluate(coordinates)
         run = np.flatnonzero(log_prior > -np.inf)
@@ -58,11 +67,8 @@ class Target:
             values = select(values, run)
         outputs = self.problem.simulate(self.prior.reported(values))
         solved = np.isfinite(outputs).all(axis=0)
-        with np.errstate(all="ignore"):
-            fit = self.noise.log_density(self.residuals(outputs)) - self._log_scale
         log_likelihood = np.full(len(log_prior), -np.inf)
-        # A misfit that overflows is still a model with a solution.
-        log_likelihood[run] = np.where(solved, np.fmax(fit, -1e300), -np.inf)
+        log_likelihood[run] = np.where(solved, self.log_likelihood(outputs), -np.inf)
         if self.prior.cuts:
             cut = run[~self.prior.cuts.allow(values | self.problem.unstack(outputs))]
             log_prior[cut] = log_likelihood[cut] = -np.inf

@@ -7,6 +7,12 @@ from typing import Any
 from bayesinv.core.errors import InputError
 
 _NONE = {"", "-", "1", "none", "dimensionless", "unitless", "n/a"}
+_PLANETARY = [
+    "M_jup = 1.89813e27 kg = m_jup = mjup = mj = m_j = jupiter_mass",
+    "M_earth = 5.9722e24 kg = m_earth = mearth = me = earth_mass",
+    "R_jup = 71492 km = r_jup = rjup = rj = r_j = jupiter_radius",
+    "R_earth = 6378.1 km = r_earth = rearth = re = earth_radius",
+]
 _NAME = r"[^\W\d]+|[%°]"
 _FACTOR = rf"(?:{_NAME}|1)(?:(?:\^|\*\*)?-?\d)?"
 
@@ -40,7 +46,10 @@ def conversion(given: str, wanted: str) -> tuple[float, float]:
 def _registry() -> Any:
     import pint
 
-    return pint.UnitRegistry()
+    registry = pint.UnitRegistry()
+    for definition in _PLANETARY:
+        registry.define(definition)
+    return registry
 
 
 def _parse(text: str) -> Any:

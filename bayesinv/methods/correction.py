@@ -26,7 +26,9 @@ class Weighed:
 
     def __init__(self, job: Job, answer: Answer) -> None:
         self._job, self.answer = job, answer
-        exact = np.add(*job.target(answer.flat)).reshape(answer.coordinates.shape[1:])
+        log_prior, log_likelihood = job.target(answer.flat)
+        exact = (log_prior + log_likelihood).reshape(answer.coordinates.shape[1:])
+        self._fits = log_likelihood.max() > job.target.poor_fit
         self.valid = exact > -np.inf
         """Which draws are in the prior and have a solution."""
         self.efficiency = 0.0
@@ -94,8 +96,8 @@ class Weighed:
         return np.stack([coordinates[:, chain, kept] for chain, kept in enumerate(chosen)], axis=1)
 
     def _guide(self, chain: int) -> Proposal | None:
-        """A cheap likeness of one chain's distribution, for SMC to start from."""
+        """A cheap likeness of one chain's distribution, for SMC to start from, if it is any use."""
         draws = self.answer.coordinates[:, chain, self.valid[chain]][:, :4000]
-        if len(np.unique(draws[0])) < _LEAST_TO_GUIDE:
+        if not self._fits or len(np.unique(draws[0])) < _LEAST_TO_GUIDE:
             return None
         return Proposal(np.ascontiguousarray(draws), np.ones(draws.shape[1]), self._job.rng, 10)

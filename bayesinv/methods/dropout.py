@@ -13,15 +13,18 @@ _FILLERS = 50_000
 def sample(job: Job) -> Iterator[Answer]:
     network, target, rng = job.network("dropout"), job.target, job.rng
     prior, observed, size = target.prior, target.observations, len(target.problem.columns)
+    needed = target.problem.rows(target.problem.measurable)
 
     def draw(per_chain: int) -> Answer:
         n = CHAINS * per_chain
         if not observed.names:  # with no input, all that the network could know is the prior
             return Answer(prior.sample_coordinates(n, rng).reshape(-1, CHAINS, per_chain))
-        inputs = np.empty((size, n)) if len(target.rows) == size else _plausible_outputs(job, n)
+        inputs = (
+            np.empty((size, n)) if len(target.rows) == len(needed) else _plausible_outputs(job, n)
+        )
         noise = target.noise.sample(rng, len(target.rows), n)
         inputs[target.rows] = observed.values[:, None] + observed.sigmas[:, None] * noise
-        predicted = network.sample(inputs, int(rng.integers(2**31)))
+        predicted = network.sample(inputs[needed], int(rng.integers(2**31)))
         return Answer(prior.coordinates(predicted).reshape(-1, CHAINS, per_chain), redraw=draw)
 
     yield draw(job.per_chain())

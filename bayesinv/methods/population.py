@@ -67,6 +67,12 @@ class Population:
             self.power += rise
         return np.exp(np.maximum(rise * gain, -60))
 
+    @property
+    def hopeless(self) -> bool:
+        """Whether the best fit that further cooling could reach would still be a poor one."""
+        reach = (len(self.x) + 10) / self.power
+        return not self._start and self._gain.max() + reach < self._density.poor_fit
+
     def fit(self, x: NDArray, weights: NDArray, iterations: int) -> None:
         self._proposal = CrossedProposal(x, weights, self._rng, iterations)
         self._fitted = self._proposal.log_density(self.x)

@@ -16,6 +16,7 @@ from bayesinv.methods.proposal import Proposal
 
 MOST_STAGES = 100
 _MOST_SWEEPS = 40  # in one mixing
+_HOPELESS_SWEEPS = 3
 _MEMORY = 0.5  # the correlation with their start at which the particles count as mixed
 _FINAL_MEMORY = 0.35
 _REFITS = 2
@@ -53,6 +54,8 @@ def temper(
         advance(0.7 * (population.power**0.25 - before**0.25))
         population.fit(population.x, weights, iterations=5)
         population.resample(weights)
+        # Data that nothing explains gets a quick look at the nearest models, not a polished one.
+        most = min(most, _HOPELESS_SWEEPS) if population.hopeless else most
         if population.power == 1:
             break
         population.mix(_MEMORY, most)

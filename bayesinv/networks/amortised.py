@@ -30,10 +30,10 @@ class PosteriorNetwork(Network):
 
     def __init__(self, problem: Problem, settings: PosteriorSettings) -> None:
         super().__init__(problem, settings)
-        self.inputs = settings.inputs or problem.columns
-        for name in set(self.inputs) - set(problem.columns):
-            raise unknown("observable", name, problem.columns)
-        self._input_rows = [problem.columns.index(name) for name in self.inputs]
+        self.inputs = settings.inputs or problem.measurable
+        for name in set(self.inputs) - set(problem.measurable):
+            raise unknown("observable", name, problem.measurable)
+        self._input_rows = problem.rows(self.inputs)
         self.warp = Warp(len(self.inputs))
         self.features = _CHANNELS * len(self.inputs)
         self.dimension = len(problem.prior.free)

@@ -66,7 +66,7 @@ class Emulator(Network):
 
         The emulator's error is added to the noise at the size that it has at the observed values.
         """
-        rows = [self.problem.columns.index(name) for name in observations.names]
+        rows = self.problem.rows(observations.names)
         sigmas, size = observations.sigmas, len(self.problem.columns)
         centre, whitening = self.outputs.centre.numpy().copy(), np.zeros((size, size))
         centre[rows] = observations.values

@@ -24,7 +24,7 @@ class Regressor(Network):
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
-        self.inputs, self.outputs = Warp(len(problem.columns)), Warp(len(problem.prior.names))
+        self.inputs, self.outputs = Warp(len(problem.measurable)), Warp(len(problem.prior.names))
 
     def encode(self, observables: Tensor) -> Tensor:
         return self.inputs(observables).float()
@@ -34,28 +34,34 @@ class Regressor(Network):
 
     def predict(self, observables: dict[str, ArrayLike]) -> Arrays:
         """Every parameter, from arrays of every observable."""
-        if lacking := [name for name in self.problem.observables if name not in observables]:
+        needed = self.problem.model.measurable or self.problem.observables
+        if lacking := [name for name in needed if name not in observables]:
             raise InputError(f"the {self.kind} network also needs {', '.join(lacking)}")
-        table = np.column_stack([observables[name] for name in self.problem.observables])
+        table = np.column_stack([observables[name] for name in needed])
         return self._named(table.astype(float))
+
+    def _examples(self, simulations: Simulations) -> Simulations:
+        """The models with a solution, and of their outputs those that can be observed."""
+        coordinates, outputs = simulations.select(simulations.solved)
+        return Simulations(coordinates, outputs[self.problem.rows(self.problem.measurable)])
 
     def _named(self, table: NDArray) -> Arrays:
         return dict(zip(self.problem.prior.names, in_blocks(self, table).numpy().T, strict=True))
 
     def adapt(self, simulations: Simulations) -> None:
-        coordinates, outputs = simulations.select(simulations.solved)
+        coordinates, outputs = self._examples(simulations)
         self.inputs.fit_linear(outputs.T)
         self.outputs.fit_linear(self.table(coordinates, self.problem.prior.names))
 
     def rows(self, simulations: Simulations) -> Rows:
-        coordinates, outputs = simulations.select(simulations.solved)
+        coordinates, outputs = self._examples(simulations)
         truth = self.table(coordinates, self.problem.prior.names)
         return in_blocks(self.encode, outputs.T), in_blocks(
             lambda x: self.outputs(x).float(), truth
         )
 
     def assess(self, held_out: Simulations) -> dict[str, float]:
-        coordinates, outputs = held_out.select(held_out.solved)
+        coordinates, outputs = self._examples(held_out)
         names, predicted = self.problem.prior.names, self._named(outputs.T)
         truth = zip(names, self.table(coordinates, names).T, strict=True)
         return {f"mean_absolute_error.{n}": np.abs(predicted[n] - x).mean() for n, x in truth}
@@ -69,7 +75,7 @@ class DropoutNetwork(Regressor):
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
         layers: list[nn.Module] = []
-        for inputs in [len(problem.columns)] + [settings.width] * (settings.depth - 1):
+        for inputs in [len(problem.measurable)] + [settings.width] * (settings.depth - 1):
             layers += [nn.Linear(inputs, settings.width), nn.ReLU(), _SparseDropout()]
         self.body = nn.Sequential(*layers, nn.Linear(settings.width, len(problem.prior.names)))
 
@@ -110,7 +116,7 @@ class PointNetwork(Regressor):
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
-        size = len(problem.columns)
+        size = len(problem.measurable)
         self.register_buffer("whitening", torch.eye(size, dtype=torch.float64))
         self.body = Perceptron(size, settings.width, settings.depth, len(problem.prior.names))
 
@@ -119,7 +125,7 @@ class PointNetwork(Regressor):
 
     def adapt(self, simulations: Simulations) -> None:
         super().adapt(simulations)
-        outputs = simulations.outputs[:, simulations.solved].T[:100_000]
+        outputs = self._examples(simulations).outputs.T[:100_000]
         self.inputs.fit(outputs)
         warped = self.inputs(torch.tensor(outputs))
         variances, axes = torch.linalg.eigh(warped.T @ warped / len(warped))

@@ -144,6 +144,8 @@ def load_network(problem: Problem, kind: str, folder: PathLike | None = None) ->
 
 def _candidates(problem: Problem, kind: str, folder: PathLike | None) -> Iterator[Path]:
     folders = [Path(folder)] if folder else [user_folder(problem)]
+    if folder and not Path(folder).exists():  # then it may name a shipped folder
+        folders = [packaged("surrogates") / folder]
     if not folder and problem.about.text:
         folders += sorted(packaged("surrogates").iterdir())
     return (path for place in folders if (path := place / f"{kind}.json").is_file())

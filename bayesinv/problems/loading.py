@@ -1,19 +1,20 @@
 """Finding a problem by the name that a user gave."""
 
+import json
 import runpy
 import sys
 import tomllib
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.files import PathLike, packaged, read_text
 from bayesinv.core.problem import About, Problem
-from bayesinv.problems.ocean_world import OceanWorldFile
 from bayesinv.problems.prior_file import PriorFile, convert
 
 MAX_BYTES = 1_000_000
-_MODELS: dict[str, type[PriorFile]] = {"ocean-world": OceanWorldFile}
+_MODELS = {"ocean-world": "ocean_world.OceanWorldFile", "giant-planet": "giant.GiantFile"}
 
 
 def built_in() -> dict[str, Path]:
@@ -21,8 +22,10 @@ def built_in() -> dict[str, Path]:
     return dict(sorted((path.stem, path) for path in packaged("priors").glob("*.toml")))
 
 
-def load_problem(source: PathLike) -> Problem:
+def load_problem(source: PathLike, *, tables: PathLike | None = None) -> Problem:
     """A built-in problem by name, a prior file ``FILE.toml``, or a `Problem` in ``FILE.py:name``.
+
+    ``tables`` names a folder with a giant planet's published equation of state.
 
     >>> load_problem("ganymede").units["libration"]
     'm'
@@ -40,11 +43,14 @@ def load_problem(source: PathLike) -> Problem:
         raise unknown("problem", source, [*built_in(), "FILE.toml", "FILE.py:name"])
     with located(source):
         text = read_text(path, MAX_BYTES)
+        if tables:
+            text = f"tables = {json.dumps(str(Path(tables).resolve()), ensure_ascii=False)}\n{text}"
         return _parse(text).problem(About(path.stem, source=source, text=text, path=str(path)))
 
 
 def titles() -> dict[str, str]:
-    return {name: _parse(read_text(path, MAX_BYTES)).title for name, path in built_in().items()}
+    texts = {name: read_text(path, MAX_BYTES) for name, path in built_in().items()}
+    return {name: tomllib.loads(text)["title"] for name, text in texts.items()}
 
 
 def _parse(text: str) -> PriorFile:
@@ -55,7 +61,8 @@ def _parse(text: str) -> PriorFile:
     model = str(document.get("model", ""))
     if model not in _MODELS:
         raise unknown("model", model, _MODELS)
-    return convert(document, _MODELS[model])
+    module, name = _MODELS[model].split(".")
+    return convert(document, getattr(import_module(f"bayesinv.problems.{module}"), name))
 
 
 def _from_script(path: Path, name: str, source: str) -> Problem:

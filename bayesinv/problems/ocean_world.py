@@ -1,6 +1,7 @@
 """An icy moon as a stack of uniform layers: tides, induction, libration, moment of inertia."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -74,7 +75,7 @@ class OceanWorldFile(PriorFile, frozen=True, kw_only=True):
     induction: Induction | None = None
     libration: ElasticShell | RigidShell | None = None
 
-    def physics(self, prior: Prior) -> "OceanWorld":
+    def physics(self, prior: Prior, folder: Path) -> "OceanWorld":
         return OceanWorld(self, prior)
 
 

@@ -1,6 +1,7 @@
 """The part of a prior file that every kind of problem shares."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -48,7 +49,8 @@ class PriorFile(Section, frozen=True, kw_only=True):
     definitions: dict[str, Any] = {}
     parameters: dict[str, Any]
 
-    def physics(self, prior: Prior) -> Model:
+    def physics(self, prior: Prior, folder: Path) -> Model:
+        """``folder`` holds the prior file, and anchors any path in it."""
         raise NotImplementedError
 
     def problem(self, about: About) -> Problem:
@@ -66,7 +68,7 @@ class PriorFile(Section, frozen=True, kw_only=True):
             "units": units,
         }
         prior = Prior(rules, **stated)
-        model = self.physics(prior)
+        model = self.physics(prior, Path(about.path).parent)
         if self.cuts:
             with located("cuts"):
                 conditions = [Expression(cut, condition=True) for cut in self.cuts]

@@ -1,0 +1,70 @@
+"""A catalogue beside calling invert on each planet, both on all cores.
+
+Usage: python benchmarks/giant_catalogue.py TABLE [COPIES]
+
+With COPIES, the usable rows are also run that many times over, with jittered values.
+"""
+
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+import bayesinv
+from bayesinv.checks.agreement import ks_distance
+from bayesinv.core.tables import write_rows
+
+problem, rng = bayesinv.load_problem("giant"), np.random.default_rng(0)
+entries = [entry for entry in bayesinv.read_catalogue(problem, sys.argv[1]) if entry.observations]
+bayesinv.invert(problem, entries[0].observations)  # compiles what both sides use
+
+
+def run(table, folder):
+    started = time.perf_counter()
+    records, _ = bayesinv.catalogue(problem, table, folder, seed=0)
+    seconds, peak = (
+        time.perf_counter() - started,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    )
+    untrusted = sum(record["verdict"] != "trusted" for record in records)
+    print(f"{len(records)} planets, {untrusted} untrusted: {seconds:.1f} s, {peak / 1e3:.0f} MB")
+    return seconds
+
+
+with tempfile.TemporaryDirectory() as folder:
+    together = run(sys.argv[1], folder)
+    times, distances = [], []
+    with xr.open_dataset(f"{folder}/catalogue.nc", group="posterior", engine="h5netcdf") as data:
+        for i in rng.choice(len(entries), 20, replace=False):
+            alone = bayesinv.invert(problem, entries[i].observations, seed=int(i))
+            times.append(alone.attrs["seconds"])
+            ours = data.isel(planet=i).items()
+            distances.append(
+                max(ks_distance(x.values, alone["posterior"][n].values) for n, x in ours)
+            )
+    print(
+        f"invert: {np.mean(times):.2f} s a planet; ratio {np.mean(times) * len(entries) / together:.1f}"
+    )
+    print(
+        f"largest KS distance of each of 20 planets: median {np.median(distances):.3f}, worst {max(distances):.3f}"
+    )
+
+    if sys.argv[2:]:
+        rows = []
+        for i, entry in enumerate(entries * int(sys.argv[2])):
+            observed, row = entry.observations, {"name": f"synthetic {i}"}
+            for name, x, minus, plus in zip(
+                observed.names, observed.values, *observed.error_bars, strict=True
+            ):
+                row |= {
+                    name: x * rng.normal(1, 0.005),
+                    f"{name}_minus": minus,
+                    f"{name}_plus": plus,
+                }
+            rows.append(row)
+        write_rows(Path(folder, "large.csv"), rows)
+        print(f"time ratio {run(Path(folder, 'large.csv'), folder) / together:.1f}")
