@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +98,7 @@ def calibrate(
             Observations(problem.measurable, *np.ones((2, len(problem.measurable)))),
         )
     template = observe(problem, errors)
+    problem = template.problem or problem
     if out:
         check_writable(Path(out, "calibration.nc"))
     target, seed = Target(problem, template), resolve_seed(seed)
@@ -119,7 +121,7 @@ def calibrate(
     efficiencies = np.full(truths, np.nan)
     with progress(f"Calibrating {method}", truths) as advance:
         for i in range(truths):
-            observed = Observations(template.names, noisy[:, i], sigmas[:, i], template.noise)
+            observed = replace(template, values=noisy[:, i], sigmas=sigmas[:, i])
             inversion = Inversion(
                 problem, observed, method, int(rng.integers(2**31)), networks=networks
             )

@@ -19,6 +19,7 @@ from bayesinv.checks.convergence import LEAST_ESS, Convergence, diagnose
 from bayesinv.checks.fit import unexplained
 from bayesinv.core.errors import check_count, unknown
 from bayesinv.core.files import PathLike
+from bayesinv.core.model import Review
 from bayesinv.core.noise import Noise
 from bayesinv.core.observations import Observed, observe
 from bayesinv.core.prior import Arrays
@@ -38,7 +39,7 @@ _PACKAGES = "bayesinv numpy scipy xarray numba emcee torch sbi pymc nutpie arviz
 def invert(
     problem: Problem,
     observed: Observed,
-    method: str = "smc",
+    method: str | None = None,
     *,
     seed: int | None = None,
     draws: int | None = None,
@@ -50,7 +51,8 @@ def invert(
     """The posterior of a problem's parameters, with a verdict in ``attrs["verdict"]``.
 
     ``observed`` is the path of a table, or a mapping of name to ``(value, sigma)`` or
-    ``(value, sigma, unit)``. ``draws`` is at least 4,000 by default. A network's answer is
+    ``(value, sigma, unit)``. The default ``method`` is "smc", unless a prior file names another.
+    ``draws`` is at least 4,000 by default. A network's answer is
     corrected to the exact posterior unless ``raw`` is set. ``noise`` replaces the problem's noise
     model, ``networks`` names a folder from `train`, and ``resample`` names parameters for the
     degeneracy check to redraw together.
@@ -84,7 +86,7 @@ class Inversion:
         self,
         problem: Problem,
         observed: Observed,
-        method: str,
+        method: str | None,
         seed: int | None,
         *,
         draws: int | None = None,
@@ -92,7 +94,7 @@ class Inversion:
         resample: Sequence[str] = (),
     ) -> None:
         started = time.perf_counter()
-        if method not in METHODS:
+        if (method := method or problem.about.method) not in METHODS:
             raise unknown("method", method, METHODS)
         if draws is not None:
             check_count("draws", draws, LEAST_DRAWS, MOST_DRAWS)
@@ -102,9 +104,7 @@ class Inversion:
         self._target = Target(problem, observe(problem, observed))
         self._job = job = Job(self._target, draws, _generator(self._seed, 0), networks)
         if kind := METHODS[method].network:
-            from bayesinv.networks.store import find_card
-
-            find_card(problem, kind, networks)  # refuses before the slow imports
+            job.provide(kind)  # which refuses, if it must, before the slow imports
         module, function = METHODS[method].function.split(".")
         sample: Callable[[Job], Iterator[Answer]]
         sample = getattr(import_module(f"bayesinv.methods.{module}"), function)
@@ -137,6 +137,7 @@ class Inversion:
 
     def result(self, raw: bool = False) -> xr.DataTree:
         judged, target, rng = self._exact, self._target, _generator(self._seed, 1)
+        review = self._review
         started, calls, raw = time.perf_counter(), target.calls, self._is_raw(raw)
         notes, doubts = dict(judged.answer.notes), judged.doubts
         with threadpool_limits(1, "blas"):
@@ -147,7 +148,8 @@ class Inversion:
                 missed, gaps = degeneracy.survey(target, *draws, self._resample, rng)
                 notes |= {f"degeneracy_missed_{name}": share for name, share in missed.items()}
                 doubts = [*judged.misfit, *gaps, *doubts]
-            tree = build_result(target, judged.answer.coordinates, judged.evaluation, rng)
+            doubts, notes = [*doubts, *review.doubts], notes | dict(review.notes)
+            tree = build_result(target, judged.answer.coordinates, judged.evaluation, review, rng)
         if judged.answer.log_evidence is not None:
             notes["log_evidence"] = judged.answer.log_evidence
         loaded = [name for name in _PACKAGES.split() if name in sys.modules]
@@ -188,6 +190,13 @@ class Inversion:
                 if judged.misfit or self._enough(answer, judged.convergence, self._job.wanted_ess):
                     break
         return judged
+
+    @cached_property
+    def _review(self) -> Review:
+        problem, exact = self._target.problem, self._exact
+        with self._working():
+            values = problem.prior.reported(problem.prior.values(exact.answer.flat))
+            return problem.model.review(values, problem.unstack(exact.evaluation.outputs))
 
     def _graded(self, weighed: Weighed) -> tuple[_Judged, dict[str, Any], list[str]]:
         """The network's own answer, which is trusted only if the exact posterior bears it out."""

@@ -46,7 +46,9 @@ def radius(eos, mass, core_mass, z, surface_temperature, spin, rtol=1e-5):
         return solve_ivp(slopes, (centre - span, x0), start, args=(table,), **options).y[:, -1]
 
     def shoot(x0):
-        ends = (-12, np.log(max(20 - x0, 1)))
+        ends = (-7, np.log(max(20 - x0, 1)))
+        if not core(np.exp(ends[0]), x0)[1] < np.log(core_mass) < core(np.exp(ends[1]), x0)[1]:
+            return np.nan, np.nan
         depth = brentq(lambda d: core(np.exp(d), x0)[1] - np.log(core_mass), *ends, xtol=rtol)
         outer = solve_ivp(slopes, (x0, 0), core(np.exp(depth), x0), args=(envelope,), **options)
         return (
@@ -55,7 +57,7 @@ def radius(eos, mass, core_mass, z, surface_temperature, spin, rtol=1e-5):
             else (np.exp(outer.y[0, -1]), outer.y[1, -1] - np.log(mass))
         )
 
-    above = max(15.0, 19 + 2 * np.log(mass / 1.9e27))
+    above = max(15.0, min(24.0, 19 + 2 * np.log(mass / 1.9e27)))
     for below in np.arange(above, 4, -0.7)[1:]:
         if shoot(below)[1] < 0:
             root = brentq(lambda x: np.nan_to_num(shoot(x)[1], nan=1.0), below, above, xtol=rtol)

@@ -20,7 +20,9 @@ SHIPPED = sorted((ROOT / "surrogates").glob("*/*.json"))
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_each_shipped_network_loads_for_its_problem(path):
     card = store.read_card(path)
-    network = bayesinv.load_network(bayesinv.load_problem(card.problem), card.kind, path.parent)
+    problem = bayesinv.load_problem(card.problem)
+    assert card.domain or not card.fingerprint.mismatch(problem)
+    network = store.load_weights(path, card, problem)
     assert all(weight.isfinite().all() for weight in network.parameters())
     assert card.command.startswith(f"bayesinv train {card.problem} --network {card.kind}")
 

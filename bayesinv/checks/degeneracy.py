@@ -52,10 +52,11 @@ def resample(
     names: Sequence[str],
     n: int,
     rng: np.random.Generator,
+    floor: float = -np.inf,
 ) -> dict[str, Degeneracy]:
     """Redraw ``names`` together in ``n`` of the ``bases``, to judge the draws ``coordinates``.
 
-    The result is empty if too few of the redrawn models fit.
+    A model must also have a log likelihood above ``floor``. The result is empty if too few fit.
     """
     prior = target.prior
     check_names(prior, names)
@@ -66,9 +67,8 @@ def resample(
 
     _, log_likelihood, outputs, run = target.evaluate(redrawn)
     # Correlated errors are judged along their own axes, or the 3-sigma box would be far too wide.
-    factor = np.linalg.cholesky(target.noise.covariance(len(target.rows)))
-    residuals = np.linalg.solve(factor, np.nan_to_num(target.residuals(outputs)))
-    fits = run[(np.abs(residuals) < _SIGMAS).all(axis=0) & (log_likelihood[run] > -np.inf)]
+    residuals = target.whitening @ np.nan_to_num(target.residuals(outputs))
+    fits = run[(np.abs(residuals) < _SIGMAS).all(axis=0) & (log_likelihood[run] > floor)]
     if len(fits) < _LEAST_MATCHES:
         return {}
     return {
@@ -95,10 +95,13 @@ def survey(
     the draws fit too badly for any redrawn model to fit, ``exact`` draws serve as the bases.
     """
     worst: dict[str, Degeneracy] = {}
+    # With many observations, 3 sigma on each admits models that are ruled out by all together.
+    d, typical = len(exact), np.median(target(exact[:, :: max(1, exact.shape[1] // 200)])[1])
+    floor = typical - (_SIGMAS**2 + _SIGMAS * np.sqrt(2 * d)) / 2
     for names in [*([name] for name in target.prior.free), *([together] if together else [])]:
-        results = resample(target, coordinates, coordinates, names, _SURVEYED, rng)
+        results = resample(target, coordinates, coordinates, names, _SURVEYED, rng, floor)
         if not results and exact is not coordinates:
-            results = resample(target, coordinates, exact, names, _SURVEYED, rng)
+            results = resample(target, coordinates, exact, names, _SURVEYED, rng, floor)
         for name, found in results.items():
             if name not in worst or found.missed > worst[name].missed:
                 worst[name] = found

@@ -28,6 +28,7 @@ for _command in (
     grading.calibrate,
     training.simulate,
     training.train,
+    training.mhd,
 ):
     app.command()(_command)
 

@@ -28,7 +28,10 @@ def problems(
 def invert(
     problem: options.Problem,
     observed: options.Observed,
-    method: options.Method = "smc",
+    more: Annotated[
+        list[Path] | None, typer.Argument(help="Europa: more flybys, to invert jointly.")
+    ] = None,
+    method: options.Method = "",
     raw: options.Raw = False,
     draws: options.Draws = None,
     seed: options.Seed = None,
@@ -41,8 +44,9 @@ def invert(
 ) -> None:
     """Find the posterior, save it as netCDF, and say whether to trust it."""
     stated = bayesinv.load_problem(problem)
-    observations = bayesinv.observe(stated, observed)
-    inputs = [str(observed), problem, problem.rpartition(":")[0]]
+    method = method or stated.about.method
+    observations = bayesinv.observe(stated, [observed, *more] if more else observed)
+    inputs = [str(observed), *map(str, more or ()), problem, problem.rpartition(":")[0]]
     out = options.destination(out, f"{observed.stem}-{method}.nc", inputs)
     result = bayesinv.invert(
         stated,

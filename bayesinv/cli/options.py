@@ -18,10 +18,11 @@ Problem = Annotated[
 Observed = Annotated[
     Path,
     typer.Argument(
-        metavar="OBSERVED", help="A table of observable,value,sigma and optionally unit."
+        metavar="OBSERVED",
+        help="A table of observable,value,sigma and optionally unit. For Europa, a magnetometer file.",
     ),
 ]
-Method = Annotated[str, typer.Option(help=f"One of: {', '.join(METHODS)}.")]
+Method = Annotated[str, typer.Option(help=f"One of: {', '.join(METHODS)}. Usually smc.")]
 Raw = Annotated[bool, typer.Option("--raw", help="Give a network's own answer, uncorrected.")]
 Draws = Annotated[int | None, typer.Option(help="Posterior draws.  [default: at least 4,000]")]
 Seed = Annotated[int | None, typer.Option(help="Repeats a run.  [default: random, and recorded]")]

@@ -1,4 +1,4 @@
-"""``simulate`` and ``train``."""
+"""``simulate``, ``train`` and ``mhd``."""
 
 from pathlib import Path
 from typing import Annotated
@@ -27,7 +27,11 @@ def simulate(
 def train(
     problem: options.Problem,
     network: Annotated[
-        str, typer.Option(metavar="KIND", help="emulator, npe, mdn, dropout, point.")
+        str,
+        typer.Option(
+            metavar="KIND",
+            help="emulator, npe, mdn, dropout, point; for Europa, field, transformer.",
+        ),
     ],
     data: Annotated[Path | None, typer.Option(help="From 'simulate'.  [default: made now]")] = None,
     out: Annotated[
@@ -65,6 +69,25 @@ def train(
     for name, score in card.scores.items():
         print(f"  {name}: {score:.4g}")
     print(f"Wrote {out}; use it with --networks {out}" if out else f"Wrote {user_folder(stated)}")
+
+
+def mhd(
+    problem: options.Problem,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Receives the volumes and tracks.nc.")],
+    runs: int = 384,
+) -> None:
+    """Run Europa's MHD solver over a design, to train a surrogate on. It resumes if repeated."""
+    from bayesinv.problems.europa import design, tracks
+
+    if not (solver := getattr(bayesinv.load_problem(problem).model, "solver", None)):
+        raise bayesinv.InputError(
+            f"{problem} has no MHD solver; give europa, or a copy of its file"
+        )
+    design.run_design(out, runs, solver)
+    tracks.write_tracks(
+        tracks.sample_tracks(solver, design.volumes(out, runs)), solver, out / "tracks.nc"
+    )
+    print(f"Wrote {out / 'tracks.nc'}")
 
 
 def _count(option: str, text: str) -> int:

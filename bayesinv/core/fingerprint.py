@@ -31,6 +31,12 @@ class Fingerprint(msgspec.Struct, frozen=True):
         listed = np.where(np.isfinite(response), response, None).tolist()  # type: ignore[call-overload]
         return cls(_digest(problem.prior), _digest(problem.columns), probe.tolist(), listed)
 
+    @property
+    def label(self) -> str:
+        """A short name, which rounding may rarely change."""
+        rounded = [f"{x or 0:.4g}" for row in self.response for x in row]
+        return _digest((self.prior, self.outputs, rounded))[:12]
+
     def mismatch(self, problem: Problem) -> str:
         """What differs, or "" if nothing does."""
         if self.prior != _digest(problem.prior):

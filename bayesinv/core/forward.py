@@ -25,6 +25,7 @@ class UserModel(Model):
     """
 
     thread_safe = False
+    trains_on_demand = True
 
     def __init__(self, function: Function, prior: Prior) -> None:
         self._function = function

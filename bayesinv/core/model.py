@@ -1,11 +1,18 @@
 """What a forward model offers to the rest of the package."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from bayesinv.core.errors import InputError
+from bayesinv.core.files import PathLike
 from bayesinv.core.prior import Arrays
+
+if TYPE_CHECKING:
+    from bayesinv.core.observations import Observations
+    from bayesinv.core.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,27 @@ class Profile:
     """Shape ``(models, len(grid))``."""
 
 
+class Lessons(NamedTuple):
+    """What a network learns from, is validated on, and is finally scored by."""
+
+    training: tuple[Any, ...]
+    validation: tuple[Any, ...]
+    assess: Callable[[Any], dict[str, float]]
+    simulations: int
+    domain: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Review:
+    """What a model adds to a result."""
+
+    doubts: Sequence[str] = ()
+    remarks: Sequence[str] = ()
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    quantities: Mapping[str, Callable[[Arrays], NDArray]] = field(default_factory=dict)
+    """Functions of the parameters, to show in the prior and the posterior."""
+
+
 class Model:
     """Batched physics. A subclass sets `units` and implements the call."""
 
@@ -30,6 +58,8 @@ class Model:
     measurable: tuple[str, ...] = ()
     """The outputs that can be observed, if not all of them."""
     thread_safe = True
+    trains_on_demand = False
+    """Whether a method trains a network that it lacks, where otherwise it would refuse."""
     chunk = 4096
     """Models to a call: few enough to stay in the cache, and to share a batch among cores."""
 
@@ -40,6 +70,27 @@ class Model:
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each output for one model."""
         return dict.fromkeys(self.units, ())
+
+    @property
+    def axes(self) -> dict[str, tuple[str, str, NDArray]]:
+        """For a vector output: what runs along it, that axis's unit, and its values."""
+        return {}
+
+    def observe(self, problem: "Problem", observed: Any) -> "Observations | None":
+        """Read data of the model's own kind, which may define a problem of its own."""
+        return None
+
+    def review(self, values: Arrays, outputs: Arrays) -> Review:
+        """Look over the exact posterior's draws and their outputs."""
+        return Review()
+
+    def training(self, kind: str) -> Mapping[str, Any]:
+        """Settings that suit this model better than a network's defaults."""
+        return {}
+
+    def lessons(self, data: PathLike | None) -> Lessons:
+        """For a model that is itself a surrogate of a field, what to retrain it on."""
+        raise InputError("only the europa problems have field and transformer networks")
 
     def profiles(self, values: Arrays) -> dict[str, Profile]:
         return {}

@@ -5,6 +5,7 @@ A noise model describes *standardised* residuals, (observed - model) / sigma, of
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,6 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from bayesinv.core.distributions import LOG_SQRT_2PI
 from bayesinv.core.errors import InputError
 
+MOST_TIMES = 3000
+
 
 class Noise(Protocol):
     def log_density(self, residuals: NDArray) -> NDArray:
@@ -22,8 +25,8 @@ class Noise(Protocol):
     def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
         """``n`` columns of ``size`` residuals."""
 
-    def covariance(self, size: int) -> NDArray:
-        """The covariance of the Gaussian that stands in for this noise beside a surrogate."""
+    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
+        """Of the Gaussian that stands in for this noise. A ``residual`` settles any unknowns."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Gaussian:
     def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
         return rng.standard_normal((size, n))
 
-    def covariance(self, size: int) -> NDArray:
+    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
         return np.eye(size)
 
 
@@ -58,7 +61,7 @@ class StudentT:
     def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
         return rng.standard_t(self.dof, (size, n))
 
-    def covariance(self, size: int) -> NDArray:
+    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
         return np.eye(size) * (self.dof + 3) / (self.dof + 1)  # the inverse Fisher information
 
 
@@ -80,7 +83,7 @@ class SplitNormal:
         above = rng.random((size, n)) < (1 + skew) / 2
         return np.abs(rng.standard_normal((size, n))) * np.where(above, -1 - skew, 1 - skew)
 
-    def covariance(self, size: int) -> NDArray:
+    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
         return np.diag((1 + np.abs(self.skew)) ** 2)
 
 
@@ -113,7 +116,7 @@ class CorrelatedGaussian:
     def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
         return self._factor @ rng.standard_normal((size, n))
 
-    def covariance(self, size: int) -> NDArray:
+    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
         return self._matrix
 
 
@@ -122,7 +125,9 @@ class CorrelatedInTime:
 
     The covariance is I + a^2 exp(-|t_i - t_j| / tau). Both unknowns are summed out over
     log-spaced grids: ``a``, in sigmas, between the ``amplitudes``, and ``tau`` between the
-    ``timescales``, in the unit of ``times``.
+    ``timescales``, in the unit of ``times``. Several ``series`` at the same times, one after
+    another, share them. A ``trend`` is the degree of a polynomial, unknown in each series, that is
+    integrated out under a flat prior.
     """
 
     def __init__(
@@ -130,34 +135,89 @@ class CorrelatedInTime:
         times: ArrayLike,
         timescales: tuple[float, float],
         amplitudes: tuple[float, float] = (0.1, 30.0),
+        series: int = 1,
+        trend: int | None = None,
     ) -> None:
-        times = np.asarray(times, dtype=float)
-        if not (np.isfinite(times).all() and times.ndim == 1 and min(*timescales, *amplitudes) > 0):
-            raise InputError("give finite times, and positive time scales and amplitudes")
-        self._text = f"CorrelatedInTime({times.tolist()}, {timescales}, {amplitudes})"
-        gaps = np.abs(times[:, None] - times)
-        spectrum, self._bases = np.linalg.eigh(
-            np.exp(-gaps / np.geomspace(*timescales, 12)[:, None, None])
+        times, terms = np.asarray(times, dtype=float), 0 if trend is None else trend + 1
+        valid = times.ndim == 1 and np.isfinite(times).all() and terms < len(times) <= MOST_TIMES
+        if not (valid and min(*timescales, *amplitudes, series) > 0):
+            raise InputError(
+                f"give up to {MOST_TIMES:,} finite times, and positive time scales and amplitudes"
+            )
+        self._text = (
+            f"CorrelatedInTime({len(times)} times, {timescales}, {amplitudes}, {series}, {trend})"
         )
+        powers = np.vander((times - times.mean()) / (np.ptp(times) or 1), terms)
+        self._trends, rest = np.hsplit(np.linalg.qr(powers, "complete")[0], [terms])
+        kernels = np.exp(
+            -np.abs(times[:, None] - times) / np.geomspace(*timescales, 8)[:, None, None]
+        )
+        spectrum, axes = np.linalg.eigh(rest.T @ kernels @ rest)
+        self._series, self._bases = series, np.ascontiguousarray((rest @ axes).mT)
         # One variance for each time scale, amplitude and eigenvector.
-        self._variances = 1 + np.geomspace(*amplitudes, 48)[:, None] ** 2 * spectrum[:, None, :]
-        self._constant = -(0.5 * np.log(self._variances) + LOG_SQRT_2PI).sum(axis=2, keepdims=True)
+        self._variances = 1 + np.geomspace(*amplitudes, 64)[:, None] ** 2 * spectrum[:, None, :]
+        self._constant = -series * (0.5 * np.log(self._variances) + LOG_SQRT_2PI).sum(
+            2, keepdims=True
+        )
 
     def __repr__(self) -> str:
         return self._text
 
+    def _terms(self, residuals: NDArray) -> NDArray:
+        """The log density for each time scale, amplitude and column."""
+        power = sum((self._bases @ part) ** 2 for part in np.split(residuals, self._series))
+        return self._constant - 0.5 / self._variances @ power
+
     def log_density(self, residuals: NDArray) -> NDArray:
-        power = (self._bases.mT @ residuals) ** 2
-        terms = self._constant - 0.5 / self._variances @ power
-        peak = terms.max(axis=(0, 1))
-        return peak + np.log(np.exp(terms - peak).mean(axis=(0, 1)))
+        density = np.empty(residuals.shape[1])
+        for start in range(0, len(density), 256):
+            terms = self._terms(residuals[:, start : start + 256])
+            peak = terms.max(axis=(0, 1))
+            density[start : start + 256] = peak + np.log(
+                np.exp(np.maximum(terms - peak, -50)).mean(axis=(0, 1))
+            )
+        return density
 
     def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
         scale, amplitude = (rng.integers(count, size=n) for count in self._variances.shape[:2])
-        draws = np.sqrt(self._variances[scale, amplitude]).T * rng.standard_normal((size, n))
+        spread = np.sqrt(self._variances[scale, amplitude]).T
+        draws = np.empty((self._series, size // self._series, n))
         for index, basis in enumerate(self._bases):
-            draws[:, scale == index] = basis @ draws[:, scale == index]
-        return draws
+            own = spread[:, scale == index]
+            draws[..., scale == index] = basis.T @ (
+                own * rng.standard_normal((self._series, *own.shape))
+            )
+        return draws.reshape(size, n)
 
-    def covariance(self, size: int) -> NDArray:
-        return (self._bases * self._variances.mean(axis=1)[:, None] @ self._bases.mT).mean(axis=0)
+    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
+        weights = np.ones(self._variances.shape[:2])
+        if residual is not None:
+            terms = self._terms(residual[:, None])[..., 0]
+            weights = np.exp(terms - terms.max())
+        variances = (weights[..., None] * self._variances).sum(axis=1) / weights.sum()
+        one = (self._bases.mT * variances[:, None] @ self._bases).sum(axis=0)
+        return np.kron(np.eye(self._series), one + 1e8 * self._trends @ self._trends.T)
+
+
+@dataclass(frozen=True)
+class Joint:
+    """Independent groups of observations, one after another: each group's size and its noise."""
+
+    parts: Sequence[tuple[int, Noise]]
+
+    def _split(self, residuals: NDArray) -> list[NDArray]:
+        return np.split(residuals, np.cumsum([size for size, _ in self.parts[:-1]], dtype=int))
+
+    def log_density(self, residuals: NDArray) -> NDArray:
+        pairs = zip(self.parts, self._split(residuals), strict=True)
+        return np.sum([noise.log_density(part) for (_, noise), part in pairs], axis=0)
+
+    def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
+        return np.vstack([noise.sample(rng, own, n) for own, noise in self.parts])
+
+    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
+        from scipy.linalg import block_diag
+
+        residuals = [None] * len(self.parts) if residual is None else self._split(residual)
+        pairs = zip(self.parts, residuals, strict=True)
+        return block_diag(*(noise.covariance(own, part) for (own, noise), part in pairs))

@@ -34,6 +34,8 @@ class Observations:
     """Replaces the problem's noise model."""
     missing: tuple[str, ...] = ()
     """Observables that were listed without a value."""
+    problem: Problem | None = None
+    """Replaces the problem, where the data decide what is to be predicted."""
 
     @property
     def error_bars(self) -> tuple[NDArray, NDArray]:
@@ -51,7 +53,7 @@ class _Entry(NamedTuple):
     skew: float = 0.0
 
 
-Observed = Observations | Mapping[str, Any] | PathLike
+Observed = Observations | Mapping[str, Any] | PathLike | Any  # or a model's own kind of data
 
 
 def observe(problem: Problem, observed: Observed, noise: Noise | None = None) -> Observations:
@@ -61,6 +63,10 @@ def observe(problem: Problem, observed: Observed, noise: Noise | None = None) ->
     ``unit``, or a mapping of name to ``(value, sigma)`` or ``(value, sigma, unit)``. A sigma
     may be a pair, ``(minus, plus)``.
     """
+    if isinstance(observed, Observations) and observed.problem:
+        return replace(observed, noise=noise or observed.noise)
+    if own := problem.model.observe(problem, observed):
+        return replace(own, noise=noise)
     if isinstance(observed, str | os.PathLike):
         with located(observed):
             result = _collect(problem, _from_table(read_text(observed, MAX_BYTES)))
@@ -73,7 +79,7 @@ def observe(problem: Problem, observed: Observed, noise: Noise | None = None) ->
     elif isinstance(observed, Mapping):
         result = _collect(problem, _from_mapping(problem, observed))
     else:
-        raise InputError("give observations as a file's path or as {'name': (value, sigma)}")
+        raise InputError("give observations as one file's path or as {'name': (value, sigma)}")
     result = replace(result, noise=noise or result.noise)
     size = len(result.names)
     if (stated := len((result.noise or problem.noise).covariance(size))) != size:

@@ -28,6 +28,8 @@ class About:
     """The prior file's text, if there is one."""
     assumptions: Sequence[str] = ()
     path: str = ""
+    method: str = "smc"
+    """The default."""
 
 
 class Problem:

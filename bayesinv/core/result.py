@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError
 from bayesinv.core.files import PathLike, atomic
+from bayesinv.core.model import Review
 from bayesinv.core.netcdf import FORMAT_VERSION, opened
 from bayesinv.core.observations import Observations
 from bayesinv.core.prior import Arrays
@@ -23,7 +24,11 @@ _PROFILE_DRAWS = 400
 
 
 def build_result(
-    target: Target, coordinates: NDArray, evaluation: Evaluation, rng: np.random.Generator
+    target: Target,
+    coordinates: NDArray,
+    evaluation: Evaluation,
+    review: Review,
+    rng: np.random.Generator,
 ) -> xr.DataTree:
     """Every group, from draws of shape ``(d, chains, draws)`` and their `Target.evaluate`."""
     problem, prior, observed = target.problem, target.prior, target.observations
@@ -39,6 +44,9 @@ def build_result(
         "data_log_likelihood": evaluation.log_likelihood,
     }
     derived = {name: outputs[name] for name in problem.model.derived}
+    before = _prior_draws(problem, rng)
+    for name, quantity in review.quantities.items():
+        derived[name], before[name] = quantity(values), quantity(before)
     groups = {
         "posterior": _dataset(problem, values | derived, shape),
         "posterior_predictive": _dataset(problem, problem.unstack(replicated), shape),
@@ -46,7 +54,7 @@ def build_result(
         "observed_data": measured[0],
         "constant_data": measured[1].rename({name: f"{name}_sigma" for name in measured[1]}),
         "sample_stats": _dataset(problem, stats, shape),
-        "prior": _dataset(problem, _prior_draws(problem, rng), (1, -1)),
+        "prior": _dataset(problem, before, (1, -1)),
     }
     if profiles := _profiles(problem, values):
         groups["profiles"] = profiles
@@ -57,6 +65,7 @@ def build_result(
         "problem": problem.about.name,
         "title": problem.about.title,
         "assumptions": "\n".join(problem.about.assumptions),
+        "remarks": "\n".join(review.remarks),
         "prior_text": problem.about.text or repr(prior),
         "free_parameters": " ".join(prior.free),
         "noise": repr(target.noise)[:10_000],
@@ -78,6 +87,13 @@ def _dataset(problem: Problem, arrays: Arrays, shape: tuple[int, ...]) -> xr.Dat
             for name, x in arrays.items()
         }
     )
+    for name, (meaning, unit, along) in problem.model.axes.items():
+        if name in arrays:
+            dataset.coords[f"{name}_dim_0"] = (
+                f"{name}_dim_0",
+                along,
+                {"long_name": meaning, "units": unit},
+            )
     return dataset.assign_coords({axis: np.arange(dataset.sizes[axis]) for axis in axes})
 
 
@@ -111,16 +127,22 @@ def group(tree: xr.DataTree, name: str) -> xr.Dataset:
     return tree.children[name].to_dataset()
 
 
-def elements(tree: xr.DataTree, within: str) -> dict[str, xr.DataArray]:
+def elements(tree: xr.DataTree, within: str) -> dict[str, xr.Variable]:
     """A group's variables, with each vector split into ``y[0]``, ``y[1]`` and so on."""
     found = {}
     for name, variable in group(tree, within).data_vars.items():
         own = [axis for axis in variable.dims if axis not in ("chain", "draw")]
         if not own:
-            found[str(name)] = variable
+            found[str(name)] = variable.variable
             continue
-        flat = variable.stack(element=own, create_index=False)
-        found |= {f"{name}[{i}]": flat.isel(element=i) for i in range(flat.sizes["element"])}
+        flat, axes = (
+            variable.values.reshape(*variable.shape[: -len(own)], -1),
+            variable.dims[: -len(own)],
+        )
+        found |= {
+            f"{name}[{i}]": xr.Variable(axes, flat[..., i], variable.attrs)
+            for i in range(flat.shape[-1])
+        }
     return found
 
 

@@ -1,6 +1,7 @@
 """The posterior density of one problem and one set of observations."""
 
 import threading
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -35,6 +36,7 @@ class Target:
     """The exact posterior. It counts the forward calls made through it, and those that failed."""
 
     def __init__(self, problem: Problem, observations: Observations) -> None:
+        problem = observations.problem or problem
         self.problem, self.prior, self.observations = problem, problem.prior, observations
         self.noise = observations.noise or problem.noise
         self.rows = problem.rows(observations.names)
@@ -46,6 +48,11 @@ class Target:
 
     def __call__(self, coordinates: NDArray) -> tuple[NDArray, NDArray]:
         return self.evaluate(coordinates)[:2]
+
+    @cached_property
+    def whitening(self) -> NDArray:
+        """Makes standardised residuals independent, as far as the noise is Gaussian."""
+        return np.linalg.inv(np.linalg.cholesky(self.noise.covariance(len(self.rows))))
 
     def residuals(self, outputs: NDArray) -> NDArray:
         """(observed - model) / sigma, from all of a problem's outputs."""

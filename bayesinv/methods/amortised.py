@@ -21,7 +21,7 @@ def _sample(job: Job, kind: str) -> Iterator[Answer]:
 
     def draw(n: int) -> Answer:
         seed = int(job.rng.integers(2**31))
-        unbounded, log_density = network.draw(job.target.observations, CHAINS * n, seed)
+        unbounded, log_density = network.draw(job.view.observations, CHAINS * n, seed)
         coordinates = prior.from_unbounded(unbounded)
         # The density of the coordinates: both spaces give a draw the same odds against the prior.
         with np.errstate(all="ignore"):

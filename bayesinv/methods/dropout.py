@@ -11,7 +11,7 @@ _FILLERS = 50_000
 
 
 def sample(job: Job) -> Iterator[Answer]:
-    network, target, rng = job.network("dropout"), job.target, job.rng
+    network, target, rng = job.network("dropout"), job.view, job.rng
     prior, observed, size = target.prior, target.observations, len(target.problem.columns)
     needed = target.problem.rows(target.problem.measurable)
 
@@ -32,7 +32,7 @@ def sample(job: Job) -> Iterator[Answer]:
 
 def _plausible_outputs(job: Job, n: int) -> NDArray:
     """The network needs every observable. Those not measured come from prior models that fit."""
-    target = job.target
+    target = job.view
     _, log_likelihood, outputs, run = target.evaluate(target.prior.propose(job.rng, _FILLERS))
     weights = np.exp(log_likelihood[run] - log_likelihood.max())
     return outputs[:, job.rng.choice(len(run), n, p=weights / weights.sum())]

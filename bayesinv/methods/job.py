@@ -4,6 +4,7 @@ A method is a module with ``sample(job)``, a generator of ever better answers. T
 asking once one has converged, so the generator's length is the method's budget.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,9 +16,11 @@ from numpy.typing import NDArray
 from bayesinv.core.files import PathLike
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.target import Target
+from bayesinv.methods.summaries import for_networks
 
 CHAINS = 4
 DEFAULT_DRAWS = 4000
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,29 @@ class Job:
         """Sampling runs on toward this, though a result is trusted with less."""
         return min(2000, max(400, (self.draws or DEFAULT_DRAWS) / 2))
 
+    @cached_property
+    def view(self) -> Target:
+        """The problem and the observations as networks see them."""
+        return for_networks(self.target)
+
     def network(self, kind: str) -> Any:
         from bayesinv.networks.store import load_network
 
-        return load_network(self.target.problem, kind, self.networks)
+        return load_network(self.view.problem, kind, self.networks)
+
+    def provide(self, kind: str) -> None:
+        """Make sure of a network that fits: train one if the model allows it, or else refuse."""
+        from bayesinv.networks.store import MissingNetworkError, find_card
+        from bayesinv.networks.training import train
+
+        problem = self.view.problem
+        try:
+            find_card(problem, kind, self.networks)
+        except MissingNetworkError:
+            if self.networks or not problem.model.trains_on_demand:
+                raise
+            _log.warning("training the %s network for this problem; it is kept for next time", kind)
+            train(problem, kind)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ class Surrogate:
 
     def __init__(self, job: Job) -> None:
         self.prior, self.emulator = job.target.prior, job.network("emulator")
-        self.poor_fit = job.target.poor_fit
-        self.gaussian = self.emulator.gaussian(job.target.observations)
+        self.poor_fit = job.view.poor_fit
+        self.gaussian = self.emulator.gaussian(job.view.observations)
 
     def __call__(self, coordinates: NDArray) -> tuple[NDArray, NDArray]:
         values, log_prior = self.prior.evaluate(coordinates)

@@ -15,7 +15,7 @@ from bayesinv.core.errors import InputError, unknown
 from bayesinv.core.observations import Observations
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import Simulations
-from bayesinv.networks.base import Network, Rows
+from bayesinv.networks.base import ProblemNetwork, Rows
 from bayesinv.networks.layers import Warp
 from bayesinv.networks.loop import seeded, validation_loss
 from bayesinv.networks.settings import PosteriorSettings
@@ -25,7 +25,7 @@ _LEAST_ERROR, _MOST_ERROR = 4e-3, 4.0
 _CHANNELS = 4
 
 
-class PosteriorNetwork(Network):
+class PosteriorNetwork(ProblemNetwork):
     settings: PosteriorSettings
 
     def __init__(self, problem: Problem, settings: PosteriorSettings) -> None:

@@ -14,16 +14,47 @@ from bayesinv.networks.optimiser import Muon
 from bayesinv.networks.settings import Settings
 
 Rows = tuple[Tensor, ...]
+_PATIENCE = 8
 
 
 class Network(nn.Module):
+    """The default schedule warms up, holds, and from 30% of the steps falls linearly to zero."""
+
     kind: ClassVar[str]
+    rounds: ClassVar[int] = 50
+    """Validations and checkpoints in a full run."""
     digest = ""
     """Of the saved weights."""
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.problem, self.settings = problem, settings
+        self.settings = settings
+
+    def loss(self, *batch: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return Muon(self.parameters(), self.settings.learning_rate)
+
+    def rate(self, step: int, steps: int) -> float:
+        """The share of the learning rate to use."""
+        return min(1.0, (step + 1) / min(100, 0.1 * steps), (steps - step) / (0.7 * steps))
+
+    def rounds_left(self, losses: list[float], training_loss: Callable[[], float]) -> int | None:
+        """How soon to stop, given the validation losses so far; None to go on."""
+        if min(losses) in losses[-_PATIENCE:]:
+            return None
+        # At a high rate the loss can idle while it learns, so a stall counts only with overfitting.
+        seen = training_loss()
+        return 3 if losses[-1] - seen > max(losses[-1] - min(losses), 0.05 * abs(seen)) else None
+
+
+class ProblemNetwork(Network):
+    """A network that learns from a problem's simulations."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        super().__init__(settings)
+        self.problem = problem
 
     def adapt(self, simulations: Simulations) -> None:
         """Fit the scaling of inputs and outputs to the training set."""
@@ -33,15 +64,9 @@ class Network(nn.Module):
         """Tensors with one row for each example. A batch of them goes to `loss`."""
         raise NotImplementedError
 
-    def loss(self, *batch: Tensor) -> Tensor:
-        raise NotImplementedError
-
     def assess(self, held_out: Simulations) -> dict[str, float]:
         """Scores on models that training never saw."""
         raise NotImplementedError
-
-    def optimiser(self) -> torch.optim.Optimizer:
-        return Muon(self.parameters(), self.settings.learning_rate)
 
     def table(self, coordinates: NDArray, names: tuple[str, ...]) -> NDArray:
         """Parameter values with one row for each model."""
@@ -49,8 +74,10 @@ class Network(nn.Module):
         return np.stack([values[name] for name in names], axis=1)
 
 
-def in_blocks(function: Callable[..., Tensor], *arrays: NDArray | Tensor) -> Tensor:
+def in_blocks(
+    function: Callable[..., Tensor], *arrays: NDArray | Tensor, size: int = 4096
+) -> Tensor:
     """``function`` of the arrays' rows, without gradients and in blocks that fit the cache."""
-    blocks = zip(*(torch.as_tensor(array).split(4096) for array in arrays), strict=True)
+    blocks = zip(*(torch.as_tensor(array).split(size) for array in arrays), strict=True)
     with torch.no_grad():
         return torch.cat([function(*block) for block in blocks])

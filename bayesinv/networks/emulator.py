@@ -13,7 +13,7 @@ from bayesinv.core.errors import InputError
 from bayesinv.core.observations import Observations, Observed, observe
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import Simulations
-from bayesinv.networks.base import Network, Rows, in_blocks
+from bayesinv.networks.base import ProblemNetwork, Rows, in_blocks
 from bayesinv.networks.layers import Perceptron, Warp, constant
 from bayesinv.networks.settings import Settings
 
@@ -21,7 +21,7 @@ from bayesinv.networks.settings import Settings
 _EDGE_PENALTY = 1e-5
 
 
-class Emulator(Network):
+class Emulator(ProblemNetwork):
     """Predicts every observable from the free parameters, and where such a prediction is valid.
 
     Valid means within the prior's constraints and cuts, and with a solution. Every method takes

@@ -1,9 +1,4 @@
-"""The training loop of every network.
-
-The learning rate warms up, holds, and then falls linearly to zero. The fall starts at 30% of the
-steps. If the validation loss stalls, the fall is cut short, which is the early stop; the weights
-with the best validation loss are kept.
-"""
+"""The training loop of every network. It keeps the weights with the best validation loss."""
 
 import logging
 import math
@@ -22,8 +17,7 @@ from bayesinv.core.files import atomic
 from bayesinv.core.progress import progress
 from bayesinv.networks.base import Network, Rows, in_blocks
 
-_ROUNDS = 50  # validations and checkpoints in a full run
-_PATIENCE = 8
+_DIVERGED = 1e30
 _log = logging.getLogger(__name__)
 
 
@@ -60,7 +54,8 @@ def fit(
     history, best = History(job, settings.steps), _weights(network)
     if checkpoint and checkpoint.exists():
         history, best = _resume(checkpoint, network, optimiser, history) or (history, best)
-    period = max(settings.steps // _ROUNDS, min(25, settings.steps))
+    period = max(settings.steps // network.rounds, min(25, settings.steps))
+    sample = tuple(x[:20_000] for x in training)
 
     with progress(f"Training {network.kind}", settings.steps) as advance:
         advance(history.step)
@@ -71,7 +66,7 @@ def fit(
                 network.train()
                 for step in range(history.step, min(history.step + period, history.last_step)):
                     for group in optimiser.param_groups:
-                        group["lr"] = settings.learning_rate * _rate(step, history.last_step)
+                        group["lr"] = settings.learning_rate * network.rate(step, history.last_step)
                     chosen = torch.randint(len(training[0]), (settings.batch,), device=device)
                     _step(network, optimiser, [x[chosen] for x in training])
                     advance(1)
@@ -80,10 +75,9 @@ def fit(
             best = _weights(network) if loss < history.best else best
             history.losses.append(loss)
             _log.info("%s: step %d, validation loss %.5g", network.kind, history.step, loss)
-            if history.best not in history.losses[-_PATIENCE:] and _overfits(
-                network, training, history
-            ):
-                history.last_step = min(history.last_step, history.step + 3 * period)
+            left = network.rounds_left(history.losses, lambda: validation_loss(network, sample))
+            if left is not None:
+                history.last_step = min(history.last_step, history.step + left * period)
             if checkpoint:
                 _save(checkpoint, network, optimiser, history, best)
     if history.best >= _DIVERGED:
@@ -93,22 +87,17 @@ def fit(
     return history
 
 
-_DIVERGED = 1e30
-
-
 def validation_loss(network: Network, rows: Rows) -> float:
     """The mean loss, under the same noise every time."""
     network.eval()
     with seeded(0):
-        losses = in_blocks(lambda *batch: network.loss(*batch).expand(len(batch[0])), *rows)
+        losses = in_blocks(
+            lambda *batch: network.loss(*batch).expand(len(batch[0])),
+            *rows,
+            size=4 * network.settings.batch,
+        )
     loss = losses.mean().item()
     return loss if math.isfinite(loss) else _DIVERGED
-
-
-def _overfits(network: Network, training: Rows, history: History) -> bool:
-    """Whether a stall is real. At a high learning rate the loss can idle as it learns."""
-    seen = validation_loss(network, tuple(x[:20_000] for x in training))
-    return history.losses[-1] - seen > max(history.losses[-1] - history.best, 0.05 * abs(seen))
 
 
 @contextmanager
@@ -130,10 +119,6 @@ def _fast_arithmetic(rough: bool) -> Iterator[None]:
     finally:
         torch.set_float32_matmul_precision(before)
         torch.set_flush_denormal(False)
-
-
-def _rate(step: int, steps: int) -> float:
-    return min(1.0, (step + 1) / min(100, 0.1 * steps), (steps - step) / (0.7 * steps))
 
 
 def _step(network: Network, optimiser: torch.optim.Optimizer, batch: list[Tensor]) -> None:

@@ -9,7 +9,7 @@ from bayesinv.core.errors import InputError
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import Simulations
-from bayesinv.networks.base import Network, Rows, in_blocks
+from bayesinv.networks.base import ProblemNetwork, Rows, in_blocks
 from bayesinv.networks.layers import Perceptron, Warp
 from bayesinv.networks.loop import seeded
 from bayesinv.networks.settings import Settings
@@ -17,7 +17,7 @@ from bayesinv.networks.settings import Settings
 DROPOUT_RATE = 0.02
 
 
-class Regressor(Network):
+class Regressor(ProblemNetwork):
     """Predicts derived parameters as well as free ones, and is not held to the prior."""
 
     body: nn.Module

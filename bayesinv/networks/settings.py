@@ -41,7 +41,11 @@ DEFAULTS: dict[str, Settings] = {
     "mdn": PosteriorSettings(),
     "dropout": Settings(depth=4, learning_rate=2e-3),
     "point": Settings(depth=4),
+    "field": Settings(width=192, depth=4, steps=8000, batch=64),
+    "transformer": Settings(width=32, depth=2, steps=24_000, batch=8, learning_rate=1e-3),
 }
+FIELD_KINDS = ("field", "transformer")
+"""These stand in for a solver of a field in space, and learn from its output along tracks."""
 
 
 def settings_for(kind: str, changes: dict[str, Any]) -> Settings:

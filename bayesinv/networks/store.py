@@ -13,7 +13,7 @@ from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.files import PathLike, atomic, packaged, read_text
 from bayesinv.core.fingerprint import Fingerprint
 from bayesinv.core.problem import Problem
-from bayesinv.networks.settings import DEFAULTS, Settings, settings_for
+from bayesinv.networks.settings import DEFAULTS, FIELD_KINDS, Settings, settings_for
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,7 +29,13 @@ _CLASSES = {
     "mdn": "mdn.MixtureDensityNetwork",
     "dropout": "regressors.DropoutNetwork",
     "point": "regressors.PointNetwork",
+    "field": "fields.PointwiseField",
+    "transformer": "fields.Transformer",
 }
+
+
+class MissingNetworkError(InputError):
+    """No network that was found fits the problem."""
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,20 +52,22 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     """On held-out models."""
     versions: dict[str, str]
     weights_sha256: str = ""
-    fingerprint: Fingerprint
+    fingerprint: Fingerprint | None = None
+    domain: dict[str, Any] | None = None
+    """In place of a fingerprint, what a field network was trained on."""
 
 
-def build(kind: str, problem: Problem, settings: Settings) -> "Network":
+def build(kind: str, problem: Problem | None, settings: Settings) -> Any:
     module, name = _CLASSES[kind].split(".")
-    return getattr(import_module(f"bayesinv.networks.{module}"), name)(problem, settings)
+    network = getattr(import_module(f"bayesinv.networks.{module}"), name)
+    return network(settings) if kind in FIELD_KINDS else network(problem, settings)
 
 
 def user_folder(problem: Problem) -> Path:
     """Where this problem's networks go when no folder is named."""
     from platformdirs import user_data_path
 
-    digest = hashlib.sha256(repr((problem.prior, problem.columns)).encode()).hexdigest()
-    return user_data_path("bayesinv") / f"{problem.about.name}-{digest[:12]}"
+    return user_data_path("bayesinv") / f"{problem.about.name}-{Fingerprint.of(problem).label}"
 
 
 def stored_weights(network: "Network") -> "dict[str, Tensor]":
@@ -98,12 +106,12 @@ def read_card(path: Path) -> Card:
 
 def find_card(problem: Problem, kind: str, folder: PathLike | None = None) -> tuple[Path, Card]:
     """The network in ``folder``; or the user's own, or a shipped one, that fits the problem."""
-    if kind not in DEFAULTS:
-        raise unknown("network", kind, DEFAULTS)
+    if kind not in DEFAULTS or kind in FIELD_KINDS:
+        raise unknown("network", kind, [name for name in DEFAULTS if name not in FIELD_KINDS])
     complaint = f"{folder} holds no {kind} network" if folder else ""
     for path in _candidates(problem, kind, folder):
         card = read_card(path)
-        if card.kind != kind:
+        if card.kind != kind or not card.fingerprint:
             raise InputError(f"{path}: describes a {card.kind} network; restore its name")
         if not (difference := card.fingerprint.mismatch(problem)):
             return path, card
@@ -111,7 +119,7 @@ def find_card(problem: Problem, kind: str, folder: PathLike | None = None) -> tu
             complaint = f"the {kind} network of {card.problem} was trained for {difference}"
     command = ["bayesinv", "train", problem.about.source, "--network", kind]
     command += ["--out", str(folder)] if folder else []
-    raise InputError(
+    raise MissingNetworkError(
         f"{complaint or f'there is no {kind} network for {problem.about.name}'}. "
         f"Train one for this problem with: {shlex.join(command)} "
         f"(in Python, bayesinv.train(problem, {kind!r}))"
@@ -120,13 +128,17 @@ def find_card(problem: Problem, kind: str, folder: PathLike | None = None) -> tu
 
 def load_network(problem: Problem, kind: str, folder: PathLike | None = None) -> Any:
     """A trained network, ready to use. One made for another prior or physics is refused."""
-    path, card = find_card(problem, kind, folder)
+    return load_weights(*find_card(problem, kind, folder), problem)
+
+
+def load_weights(path: Path, card: Card, problem: Problem | None) -> Any:
+    """The network whose card is at ``path``."""
     from safetensors.torch import load
 
     from bayesinv.networks.loop import seeded
 
     with located(path), seeded(0):
-        network = build(kind, problem, settings_for(kind, card.settings))
+        network = build(card.kind, problem, settings_for(card.kind, card.settings))
     path = path.with_suffix(".safetensors")
     weights = path.read_bytes() if path.is_file() else b""
     try:

@@ -12,11 +12,12 @@ import msgspec
 from bayesinv.core.errors import InputError
 from bayesinv.core.files import PathLike, check_writable
 from bayesinv.core.fingerprint import Fingerprint
+from bayesinv.core.model import Lessons
 from bayesinv.core.problem import Problem
 from bayesinv.core.seeds import resolve_seed
 from bayesinv.core.simulations import Simulations, read_simulations, stream
 from bayesinv.networks import store
-from bayesinv.networks.settings import Settings, settings_for
+from bayesinv.networks.settings import FIELD_KINDS, Settings, settings_for
 
 _MOST_HELD_OUT = 50_000
 _LEAST_SOLVED = 50
@@ -38,10 +39,8 @@ def train(
     was interrupted resumes when it is repeated.
     """
     started, seed = time.perf_counter(), resolve_seed(seed)
-    if data and "simulations" not in settings:
-        chosen = settings_for(network, settings | {"simulations": 20_000_000})
-    else:
-        chosen = settings_for(network, settings)
+    everything = {"simulations": 20_000_000} if data and network not in FIELD_KINDS else {}
+    chosen = settings_for(network, {**problem.model.training(network), **everything, **settings})
     folder = Path(out) if out else store.user_folder(problem)
     checkpoint = folder / f"{network}.checkpoint"
     check_writable(checkpoint)
@@ -50,25 +49,15 @@ def train(
 
     with seeded(seed):
         model = store.build(network, problem, chosen)
-    if data:
-        simulations = read_simulations(problem, data, chosen.simulations)
+    if network in FIELD_KINDS:
+        lessons = problem.model.lessons(data)
     else:
-        simulations = Simulations.join(list(stream(problem, chosen.simulations, seed)))
-    if (solved := int(simulations.solved.sum())) < _LEAST_SOLVED:
-        raise InputError(
-            f"only {solved} simulations have a solution; use more, or narrow the prior"
-        )
-    n = simulations.outputs.shape[1]
-    held = min(n // 10, _MOST_HELD_OUT)
-    test, validation, training = (
-        simulations.select(part)
-        for part in (slice(held), slice(held, 2 * held), slice(2 * held, n))
+        lessons = _lessons(problem, model, data, seed)
+    job = (
+        msgspec.json.encode([chosen, seed, lessons.simulations])
+        + lessons.validation[0].numpy().tobytes()
     )
-    model.adapt(training)
-    job = hashlib.sha256(
-        msgspec.json.encode([chosen, seed, n]) + test.outputs.tobytes()
-    ).hexdigest()
-    history = fit(model, model.rows(training), model.rows(validation), seed, checkpoint, job)
+    history = fit(model, *lessons[:2], seed, checkpoint, hashlib.sha256(job).hexdigest())
 
     model.load_state_dict(store.stored_weights(model))  # so that the scores are of what is saved
     card = store.Card(
@@ -76,16 +65,36 @@ def train(
         problem=problem.about.name,
         command=_command(problem, network, chosen, seed, data),
         settings=msgspec.structs.asdict(chosen),
-        simulations=n,
+        simulations=lessons.simulations,
         steps=history.step,
-        scores={name: float(score) for name, score in model.assess(test).items()},
+        scores={name: float(score) for name, score in lessons.assess(model).items()},
         seconds=round(time.perf_counter() - started, 1),
         versions={name: version(name) for name in ("bayesinv", "torch", "sbi")},
-        fingerprint=Fingerprint.of(problem),
+        fingerprint=None if lessons.domain else Fingerprint.of(problem),
+        domain=lessons.domain,
     )
     store.save_network(model, card, folder)
     checkpoint.unlink()
     return card
+
+
+def _lessons(problem: Problem, model: Any, data: PathLike | None, seed: int) -> Lessons:
+    if data:
+        simulations = read_simulations(problem, data, model.settings.simulations)
+    else:
+        simulations = Simulations.join(list(stream(problem, model.settings.simulations, seed)))
+    if (solved := int(simulations.solved.sum())) < _LEAST_SOLVED:
+        raise InputError(
+            f"only {solved} simulations have a solution; use more, or narrow the prior"
+        )
+    n = simulations.outputs.shape[1]
+    held = min(n // 10, _MOST_HELD_OUT)
+    parts = (slice(held), slice(held, 2 * held), slice(2 * held, n))
+    test, validation, training = map(simulations.select, parts)
+    model.adapt(training)
+    return Lessons(
+        model.rows(training), model.rows(validation), lambda trained: trained.assess(test), n
+    )
 
 
 def _command(
@@ -94,7 +103,7 @@ def _command(
     words = ["bayesinv", "train", problem.about.source, "--network", kind, "--seed", str(seed)]
     words += ["--data", str(data)] if data else []
     for name, value in msgspec.structs.asdict(chosen).items():
-        if value != ():
+        if value != () and not (name == "simulations" and kind in FIELD_KINDS):
             text = ",".join(value) if isinstance(value, tuple) else str(value)
             words += [f"--{name.replace('_', '-')}", text]
     return shlex.join(words)

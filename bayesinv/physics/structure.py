@@ -28,6 +28,7 @@ _DEEP, _OUTER = 14, 26  # steps in the envelope
 POINTS = _NODES + _DEEP + _OUTER + 1
 _MOST_SHOTS = 40
 _HIGHEST = PRESSURES[1] * (PRESSURES[2] - 1) - 1
+_SQUEEZED = 1e12  # Pa; a core's first guess, from which it relaxes to its compact state
 _SPHERE = 4 * math.pi / 3
 _SMALLEST_CORE = 1e-15  # of the planet's mass
 
@@ -239,7 +240,7 @@ def _search(
     mass, core_mass, z, spin = planet
     last_x = last_f = last_radius = last_inner = math.nan
     low, high, crossed = 0.0, _HIGHEST, False
-    w[1] = 0.0
+    w[1] = _SQUEEZED
     for _ in range(_MOST_SHOTS):
         inner = curve[0, _NODES] = _core(core, core_mass, spin, x, _along(adiabats, i, u, x, 0), w)
         total, radius = _envelope(adiabats, i, u, z, spin, x, curve, core_mass), curve[0, -1]
@@ -250,7 +251,7 @@ def _search(
             low, high = (low, x) if rising else (x, high)
             if high - low < 0.01:
                 break
-            x, w[1] = min(x + 1.5, (low + high) / 2), 0.0
+            x, w[1] = min(x + 1.5, (low + high) / 2), _SQUEEZED
             continue
         move = -f / (slope if slope > 0 else 0.5)
         if f == 0:

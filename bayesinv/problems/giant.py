@@ -30,9 +30,7 @@ class GiantFile(PriorFile, frozen=True, kw_only=True):
     """A folder with the published tables, relative to the prior file."""
 
     def physics(self, prior: Prior, folder: Path) -> "Giant":
-        for name, unit in _PARAMETERS.items():
-            if prior.units.get(name) != unit:
-                raise InputError(f'parameters: a giant planet needs {name}, with unit = "{unit}"')
+        self.require(prior, _PARAMETERS)
         if self.tables:
             return Giant(giant_tables.published_tables(folder / Path(self.tables).expanduser()))
         return Giant(giant_tables.default_tables())

@@ -14,7 +14,11 @@ from bayesinv.core.problem import About, Problem
 from bayesinv.problems.prior_file import PriorFile, convert
 
 MAX_BYTES = 1_000_000
-_MODELS = {"ocean-world": "ocean_world.OceanWorldFile", "giant-planet": "giant.GiantFile"}
+_MODELS = {
+    "ocean-world": "ocean_world.OceanWorldFile",
+    "giant-planet": "giant.GiantFile",
+    "europa-plasma": "europa.plasma.EuropaFile",
+}
 
 
 def built_in() -> dict[str, Path]:
@@ -61,7 +65,7 @@ def _parse(text: str) -> PriorFile:
     model = str(document.get("model", ""))
     if model not in _MODELS:
         raise unknown("model", model, _MODELS)
-    module, name = _MODELS[model].split(".")
+    module, name = _MODELS[model].rsplit(".", 1)
     return convert(document, getattr(import_module(f"bayesinv.problems.{module}"), name))
 
 

@@ -16,9 +16,7 @@ from bayesinv.physics import pyalma, rheology, rotation
 from bayesinv.physics.constants import G
 from bayesinv.physics.induction import induction
 from bayesinv.physics.tides import solve_tide
-from bayesinv.problems.prior_file import Formula, PriorFile, Section
-
-Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e30)]
+from bayesinv.problems.prior_file import Formula, Positive, PriorFile, Section
 
 # Each field of a layer: its unit in the file, and that unit in SI.
 _FIELDS = {

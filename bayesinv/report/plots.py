@@ -21,7 +21,7 @@ _MOST_PAIRED = 12
 _SHOWN_DRAWS = 500  # in each chain, for plots that draw every point
 
 
-def label(name: str, variable: xr.DataArray, between: str = " ") -> str:
+def label(name: str, variable: xr.DataArray | xr.Variable, between: str = " ") -> str:
     unit = unit_of(variable)
     return (f"{name}{between}({unit})" if unit else name).replace("$", r"\$")
 
@@ -71,7 +71,7 @@ def result_figures(result: xr.DataTree) -> Iterator[tuple[str, Figure]]:
         yield f"{kind.capitalize()}s", figure
 
 
-def _varying(result: xr.DataTree) -> dict[str, xr.DataArray]:
+def _varying(result: xr.DataTree) -> dict[str, xr.Variable]:
     found = elements(result, "posterior").items()
     varying = [(name, x) for name, x in found if np.ptp(x.values) > 1e-13 * abs(x.values).max()]
     return dict(varying[:_MOST_PANELS])

@@ -8,9 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesinv.checks.comparison import Grade
-from bayesinv.core.result import elements, observations_of
-
-_MOST_ROWS = 30
+from bayesinv.core.result import elements, group
 
 
 class Table(NamedTuple):
@@ -31,7 +29,7 @@ class Table(NamedTuple):
         )
 
 
-def unit_of(variable: xr.DataArray) -> str:
+def unit_of(variable: xr.DataArray | xr.Variable) -> str:
     unit = str(variable.attrs.get("units", ""))
     return "" if unit == "1" else unit
 
@@ -65,16 +63,27 @@ def parameter_table(result: xr.DataTree) -> Table:
 
 
 def fit_table(result: xr.DataTree) -> Table:
-    """The observations, or the worst fitted of them if there are many."""
-    observed, predicted, rows = observations_of(result), elements(result, "predictions"), []
-    for name, value, sigma in zip(observed.names, observed.values, observed.sigmas, strict=True):
-        model = float(np.median(predicted[name].values))
-        numbers = [rounded(x, sigma) for x in (value, sigma, model)]
-        rows.append([name, unit_of(predicted[name]), *numbers, f"{(value - model) / sigma:+.1f}"])
-    if len(rows) > _MOST_ROWS:
-        rows = sorted(rows, key=lambda row: -abs(float(row[-1])))[:5]
-    title = "observable" if len(rows) == len(observed.names) else f"worst of {len(observed.names)}"
-    return Table([title, "unit", "observed", "sigma", "model", "residual/sigma"], rows)
+    """A row for each observable. A vector's gives its mean sigma and its RMS residual."""
+    sigmas, predicted, rows = group(result, "constant_data"), group(result, "predictions"), []
+    for name, observed in group(result, "observed_data").items():
+        value, sigma = observed.values, sigmas[f"{name}_sigma"].values
+        model = np.median(predicted[name].values, axis=(0, 1))
+        if value.ndim:
+            error, misfit = (
+                float(np.nanmean(sigma)),
+                np.sqrt(np.nanmean(((value - model) / sigma) ** 2)),
+            )
+            cells = [
+                f"{np.isfinite(value).sum()} values",
+                rounded(error, error),
+                "",
+                f"{misfit:.1f} RMS",
+            ]
+        else:
+            cells = [rounded(float(x), float(sigma)) for x in (value, sigma, model)]
+            cells.append(f"{(value - model) / sigma:+.1f}")
+        rows.append([str(name), unit_of(observed), *cells])
+    return Table(["observable", "unit", "observed", "sigma", "model", "residual/sigma"], rows)
 
 
 def facts(result: xr.DataTree) -> list[str]:
@@ -96,6 +105,7 @@ def facts(result: xr.DataTree) -> list[str]:
         "stand_in": "these draws are from {}",
         "missing_observables": "listed without a value, and not used: {}",
     }
+    lines += attrs["remarks"].splitlines()
     return lines + [
         text.format(attrs[key]) for key, text in optional.items() if attrs.get(key, "") != ""
     ]

@@ -1,0 +1,1 @@
+"""Europa's plasma: the MHD runs, their surrogates, and magnetometer flybys."""

@@ -1,0 +1,135 @@
+"""Magnetometer tables of the Planetary Data System, and copies of them as CSV."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from bayesinv.core.errors import InputError, located
+from bayesinv.core.files import PathLike, read_text
+from bayesinv.core.tables import Numbers, read_rows, write_rows
+from bayesinv.physics.mhd import RADIUS
+from bayesinv.problems.europa.flybys import Flyby
+
+MAX_BYTES = 100_000_000
+_COLUMNS = ("time", "bx", "by", "bz", "x", "y", "z")
+_PDS = ("time", "bx", "by", "bz", "b", "x", "y", "z")
+_ALIASES = dict.fromkeys(
+    ["utc", "spacecraft_event_time", "scet", "timestamp", "date", "datetime"], "time"
+)
+_ALIASES |= {
+    f"{name}_{left}{unit}{right}": name
+    for name in _COLUMNS[1:]
+    for unit in (["nt"] if name[0] == "b" else ["re", "r_e", "radii"])
+    for left, right in ("()", "[]", ("", ""))
+} | {f"b_{axis}": f"b{axis}" for axis in "xyz"}
+_OTHER_FRAMES = re.compile(
+    r"_(SYS3|ESPRH|EPHIB|IAU|JSO|JSE|JSM|IRC|GPHIO|CPHIO|IPHIO)", re.IGNORECASE
+)
+_FRAME = "give the EPhiO table (*_EUR_EPHIO.TAB): field in nT, position in Europa radii"
+_SPIKE = 25.0  # nT from the median of a sample's neighbours
+
+
+def read_flyby(path: PathLike, average: float = 10.0) -> Flyby:
+    """The samples without fill values, repeats or spikes, as means over ``average`` seconds."""
+    with located(path):
+        if frame := _OTHER_FRAMES.search(Path(path).name):
+            raise InputError(f"is in the {frame[1].upper()} frame, by its name; {_FRAME}")
+        time, table = _samples(read_text(path, MAX_BYTES))
+        # The fill values are 999999.99 for a field and 999.99999 for a position.
+        filled = (np.abs(table[:, :3]) > 99_999).any(axis=1) | np.isclose(
+            np.abs(table[:, 3:]), 1000, 0, 0.02
+        ).any(axis=1)
+        good = np.isfinite(table).all(axis=1) & ~filled
+        time, first = np.unique(time[good], return_index=True)
+        if len(time) < 10:
+            raise InputError(f"has only {len(time)} usable samples; give at least 10")
+        table = table[good][first]
+        _check_units(time, table[:, :3], table[:, 3:])
+    if np.median(np.diff(time)) < 2:  # in sparser data a spike cannot be told from the signal
+        middle = np.median(
+            sliding_window_view(np.pad(table[:, :3], [(3, 3), (0, 0)], "reflect"), 7, axis=0),
+            axis=2,
+        )
+        smooth = (np.abs(table[:, :3] - middle) < _SPIKE).all(axis=1)
+        time, table = time[smooth], table[smooth]
+    _, window, counts = np.unique(
+        (time - time[0] + 1e-3) // average, return_inverse=True, return_counts=True
+    )
+    means = np.column_stack([np.bincount(window, x) / counts for x in (time - time[0], *table.T)])
+    closest = np.linalg.norm(means[:, 4:], axis=1).argmin()
+    return Flyby(Path(path).stem, means[:, 0] - means[closest, 0], means[:, 4:], means[:, 1:4])
+
+
+def write_flyby(flyby: Flyby, path: PathLike) -> None:
+    """A CSV file that `read_flyby` reads. Closest approach is put at the start of 2000."""
+    start = datetime(2000, 1, 1)
+    times = [
+        (start + timedelta(seconds=float(t))).isoformat(timespec="milliseconds") for t in flyby.time
+    ]
+    values = np.hstack([flyby.field, flyby.position]).tolist()
+    write_rows(
+        path,
+        [dict(zip(_COLUMNS, [t, *row], strict=True)) for t, row in zip(times, values, strict=True)],
+    )
+
+
+def _samples(text: str) -> tuple[NDArray, NDArray]:
+    """Seconds, and a table of the field and the position."""
+    head, added = text[:20_000], 0
+    first = re.search(r'^[ \t"]*\d{4}-\d\d-\d\d.*', head, re.MULTILINE)
+    if first and not re.search(
+        r"\bb_?(x|r|theta)(\b|_)", head[: first.start()], re.IGNORECASE
+    ):  # as PDS has it
+        delimiter = next((mark for mark in ";," if first[0].count(mark) >= 6), " ")
+        if len(first[0].strip(" ;,\r").split(delimiter.strip() or None)) != len(_PDS):
+            raise InputError(
+                f"has no header, and not the eight columns {', '.join(_PDS)}; {_FRAME}"
+            )
+        text, added = f"{text[: first.start()]}{delimiter.join(_PDS)}\n{text[first.start() :]}", 1
+    try:
+        rows = read_rows(text, [_COLUMNS], _ALIASES)
+    except InputError as error:
+        raise InputError(f"{error}; {_FRAME}") from None
+    number = Numbers([row.cells[name] for row in rows[:200] for name in _COLUMNS[1:]])
+    times, table = np.empty(len(rows)), np.empty((len(rows), 6))
+    for i, (line, cells, fault) in enumerate(rows):
+        try:
+            if fault:
+                raise InputError(fault)
+            moment = datetime.fromisoformat(cells["time"])
+            times[i] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            table[i] = [
+                np.nan if cells[n].lower() in ("", "nan") else number(cells[n])
+                for n in _COLUMNS[1:]
+            ]
+        except InputError as error:
+            raise InputError(f"line {line - added}: {error}") from None
+        except ValueError:
+            raise InputError(
+                f"line {line - added}: cannot read the time {cells['time']!r}; write it as 1996-12-19T06:33:27.948"
+            ) from None
+    return times, table
+
+
+def _check_units(time: NDArray, field: NDArray, position: NDArray) -> None:
+    if not 200 < (strength := np.median(np.linalg.norm(field, axis=1))) < 900:
+        raise InputError(
+            f"the field is about {strength:.3g}, where Europa's is 400 to 500 nT; {_FRAME}"
+        )
+    every = max(1, len(time) // 50)
+    velocity = RADIUS * np.diff(position[::every], axis=0) / np.diff(time[::every])[:, None]
+    speed = np.linalg.norm(velocity, axis=1)
+    # A flyby is nearly straight and steady in a Cartesian frame, and far from it in a spherical one.
+    if not (
+        0.4 < np.median(speed) < 60
+        and np.median(speed) < 1.5 * np.linalg.norm(velocity.mean(axis=0))
+    ):
+        raise InputError(
+            f"the positions are not those of a flyby ({np.median(speed):.3g} km/s); {_FRAME}"
+        )
+    if np.linalg.norm(position, axis=1).min() < 0.999:
+        raise InputError(f"the trajectory passes through Europa; {_FRAME}")

@@ -1,0 +1,100 @@
+"""What is checked and reported after a flyby is inverted."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesinv.core.model import Review
+from bayesinv.core.prior import Arrays, Prior
+from bayesinv.core.threads import map_threads
+from bayesinv.physics import mhd
+from bayesinv.problems.europa.design import RANGES
+from bayesinv.problems.europa.flybys import NEAR, conditions
+
+if TYPE_CHECKING:
+    from bayesinv.problems.europa.plasma import Plasma
+
+TOLERANCE = 2.0
+"""nT RMS. The surrogate may differ from the solver by this, or by half the data's misfit."""
+
+
+def review(model: "Plasma", prior: Prior, values: Arrays, outputs: Arrays, checks: int) -> Review:
+    remarks, doubts = [], []
+    notes: dict[str, Any] = {}
+    # The draws to rerun are spread over the plasma density, which the flow is most sensitive to.
+    order = np.argsort(values["plasma_density"])
+    chosen = order[((np.arange(checks) + 0.5) / max(checks, 1) * len(order)).astype(int)]
+    if not (model.surrogate.domain.solver and checks):
+        cause = (
+            "solver_checks is 0"
+            if model.surrogate.domain.solver
+            else "another code made its training runs"
+        )
+        doubts.append(f"no exact check of the surrogate was possible: {cause}")
+    flybys = zip(model.names, model.given, model.flybys, model.backgrounds, strict=True)
+    for names, given, flyby, background in flybys:
+        fields, suffix = np.stack([outputs[name] for name in names], axis=2), names[0][2:]
+        typical = flyby.residual(fields.mean(axis=0))
+        best = min(map(flyby.residual, fields[:: max(1, len(fields) // 500)]), key=np.linalg.norm)
+        dropped = len(given.time) - len(flyby.time)
+        notes |= {f"residual_rms{suffix}": typical, f"best_residual_rms{suffix}": best}
+        notes |= {f"background{suffix}": background, f"points_dropped{suffix}": dropped}
+        remarks.append(
+            f"{flyby.name}: {len(flyby.time)} points, and {dropped} dropped outside the trained volume; "
+            f"background {_listed(background, 0)} nT; RMS residual inside {NEAR} radii "
+            f"{_listed(typical)} nT for the mean model and {_listed(best)} for the best draw"
+        )
+        if model.surrogate.domain.solver and checks:
+            points = [
+                conditions({name: x[i] for name, x in values.items()}, background) for i in chosen
+            ]
+            volumes = map_threads(lambda point: mhd.solve(model.solver, point), points)
+            exact = [
+                mhd.perturbation(model.solver, p, v, flyby.position)
+                for p, v in zip(points, volumes, strict=True)
+            ]
+            gap = float(
+                np.sqrt(
+                    ((fields[chosen] - exact)[:, flyby.radius < NEAR] ** 2).mean(axis=(1, 2))
+                ).max()
+            )
+            allowed = max(TOLERANCE, 0.5 * float(np.sqrt(np.mean(typical**2))))
+            notes[f"solver_rms{suffix}"] = gap
+            text = f"{flyby.name}: rerun at {checks} draws, the MHD solver differs from the surrogate by {gap:.1f} nT RMS"
+            (remarks if gap <= allowed else doubts).append(f"{text}; {allowed:.1f} is allowed")
+    if not (exponents := fixed_combination(prior, values)):
+        return Review(doubts, remarks, notes)
+
+    def combination(draws: Arrays) -> NDArray:
+        return np.sum([power * np.log10(draws[name]) for name, power in exponents.items()], axis=0)
+
+    formula = " ".join(f"{name}^{power:.2f}" for name, power in exponents.items())
+    remarks.append(
+        f"the combination best fixed is {formula}, to a factor of {10 ** combination(values).std():.2f}"
+    )
+    return Review(
+        doubts, remarks, notes | {"combination": formula}, {"log10_combination": combination}
+    )
+
+
+def fixed_combination(prior: Prior, values: Arrays) -> dict[str, float]:
+    """The exponents of the product whose spread fell most from the prior's; the first is 1."""
+    from scipy.linalg import eigh
+
+    if len(names := [name for name in list(RANGES)[:3] if name in prior.free]) < 2:
+        return {}
+    spreads = (
+        np.cov(np.log([draws[name] for name in names])) for draws in (values, prior.sample(4000, 0))
+    )
+    direction = eigh(*spreads)[1][:, 0]
+    lead = (
+        direction[0]
+        if abs(direction[0]) > 0.2 * np.abs(direction).max()
+        else max(direction, key=abs)
+    )
+    return dict(zip(names, (direction / lead).round(2).tolist(), strict=True))
+
+
+def _listed(values: NDArray, places: int = 1) -> str:
+    return f"({', '.join(f'{x:.{places}f}' for x in values)})"
