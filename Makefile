@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The version that is tested. pyproject.toml leaves the choice open.
 TORCH ?= torch==2.13.0
 
-.PHONY: install demo test
+.PHONY: install demo test test-3.12 test-installed
 
 install: $(VENV)/installed
 
@@ -21,3 +21,12 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Python 3.12 gets PyMC 6 and ArviZ 1, where 3.11 gets PyMC 5 and ArviZ 0.23.
+test-3.12:
+	$(MAKE) install PYTHON=python3.12 VENV=.venv-3.12
+	.venv-3.12/bin/pytest -n 2 --dist loadfile
+
+# The three studies, from a wheel and from a git URL, outside the checkout.
+test-installed: install
+	$(BIN)/pytest tests/installed.py

@@ -14,7 +14,8 @@ _HOMES = {
     "core.prior": ["Prior"],
     "core.problem": ["Problem"],
     "core.result": ["load_result", "save_result"],
-    "core.simulations": ["simulate"],
+    "core.cluster": ["cluster"],
+    "core.simulation_files": ["simulate"],
     "cataloguing": ["catalogue"],
     "problems.catalogues": ["read_catalogue"],
     "grading": ["calibrate", "compare", "degeneracy"],
@@ -24,6 +25,8 @@ _HOMES = {
     "networks.training": ["train"],
     "report.page": ["write_report"],
     "report.summary": ["summarise"],
+    "problems.likelihood": ["likelihood_problem"],
+    "problems.table": ["table_problem"],
     "problems.loading": ["load_problem"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}

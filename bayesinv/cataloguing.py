@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from bayesinv import __version__
 from bayesinv.checks.convergence import diagnose
 from bayesinv.checks.fit import unexplained
+from bayesinv.core.cluster import map_tasks
 from bayesinv.core.errors import InputError, check_count
 from bayesinv.core.files import PathLike, atomic, check_writable
 from bayesinv.core.fingerprint import Fingerprint
@@ -27,7 +28,7 @@ from bayesinv.core.progress import progress
 from bayesinv.core.seeds import resolve_seed
 from bayesinv.core.tables import write_rows
 from bayesinv.core.target import Target
-from bayesinv.core.threads import check_cancelled, map_threads
+from bayesinv.core.threads import check_cancelled
 from bayesinv.inversion import LEAST_DRAWS, Inversion
 from bayesinv.methods.job import CHAINS, DEFAULT_DRAWS
 from bayesinv.methods.library import Library
@@ -121,12 +122,12 @@ def _solve_blocks(
             values, record = _solve(
                 problem, library, observed[i], n, np.random.default_rng([seed, 1, i])
             )
-            advance(1)
             return values, {"name": entries[i].name, "row": entries[i].row} | record
 
         for block in pending:
             rows = range(block * _BLOCK, min((block + 1) * _BLOCK, len(entries)))
-            values, records = zip(*map_threads(solve, rows), strict=True)
+            values, records = zip(*map_tasks(solve, rows), strict=True)
+            advance(len(rows))
             arrays = {
                 name: np.stack([each[name] for each in values], axis=-1) for name in values[0]
             }

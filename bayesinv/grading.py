@@ -1,7 +1,7 @@
 """Putting methods to the test: against each other, against known truths, against the prior."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,12 @@ import xarray as xr
 from bayesinv.checks import calibration
 from bayesinv.checks.comparison import Grade, grade
 from bayesinv.checks.degeneracy import Degeneracy, resample
+from bayesinv.core.cluster import map_tasks, remote, workers
 from bayesinv.core.errors import InputError, check_count, unknown
 from bayesinv.core.files import PathLike, check_writable
+from bayesinv.core.model import LOG_LIKELIHOOD
 from bayesinv.core.observations import Observations, Observed, observe
+from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.progress import progress
 from bayesinv.core.result import group, observations_of, save_result
@@ -89,54 +92,63 @@ def calibrate(
     ``p_value`` for uniform ranks, and a verdict. The folder ``out`` receives it, with its plots.
     """
     check_count("truths", truths, 10, MOST_TRUTHS)
-    relative = None
-    if isinstance(errors, int | float):
-        if not 0 < errors <= 1:
-            raise InputError(f"a relative error must be above 0 and at most 1, not {errors}")
-        relative, errors = (
-            errors,
-            Observations(problem.measurable, *np.ones((2, len(problem.measurable)))),
-        )
-    template = observe(problem, errors)
-    problem = template.problem or problem
     if out:
         check_writable(Path(out, "calibration.nc"))
-    target, seed = Target(problem, template), resolve_seed(seed)
-    rng, prior = np.random.default_rng(seed), problem.prior
+    seed = resolve_seed(seed)
+    true, observed = _synthetic(problem, errors, truths, np.random.default_rng(seed))
+    varying = [name for name, x in true.items() if np.ptp(x) > 1e-12 * abs(x).max()]
 
-    def solved(n: int) -> np.ndarray:
-        simulations = draw_block(problem, n, rng)
-        return np.vstack(simulations)[:, simulations.solved]
-
-    coordinates, outputs = np.split(prior.gather(solved, truths), [len(prior.free)])
-    true, outputs = prior.reported(prior.values(coordinates)), outputs[target.rows]
-    sigmas = np.broadcast_to(template.sigmas[:, None], outputs.shape)
-    if relative is not None:  # with a floor, for an observable that passes through zero
-        sigmas = relative * np.maximum(
-            abs(outputs), 0.01 * outputs.std(axis=1, keepdims=True) + 1e-300
+    def solve(i: int) -> list[float]:
+        inversion = Inversion(
+            problem, observed(i), method, (seed + i + 1) % 2**63, networks=networks
         )
-    noisy = outputs + sigmas * target.noise.sample(rng, *outputs.shape)
+        draws = inversion.draws(raw)
+        return [inversion.efficiency, *((draws[name] < true[name][i]).mean() for name in varying)]
 
-    ranks = {name: np.empty(truths) for name, x in true.items() if np.ptp(x) > 1e-12 * abs(x).max()}
-    efficiencies = np.full(truths, np.nan)
+    # Here each inversion uses every core; on a cluster, each worker takes whole inversions.
+    rows, at_once = [], 4 * workers() if remote() else 1
     with progress(f"Calibrating {method}", truths) as advance:
-        for i in range(truths):
-            observed = replace(template, values=noisy[:, i], sigmas=sigmas[:, i])
-            inversion = Inversion(
-                problem, observed, method, int(rng.integers(2**31)), networks=networks
-            )
-            draws = inversion.draws(raw)
-            for name, rank in ranks.items():
-                rank[i] = (draws[name] < true[name][i]).mean()
-            efficiencies[i] = inversion.efficiency
-            advance(1)
-    result = calibration.assess(ranks).assign(importance_efficiency=("truth", efficiencies))
+        for start in range(0, truths, at_once):
+            rows += map_tasks(solve, part := range(truths)[start : start + at_once])
+            advance(len(part))
+    efficiencies, *ranks = np.transpose(rows)
+    result = calibration.assess(dict(zip(varying, ranks, strict=True)))
+    result["importance_efficiency"] = ("truth", efficiencies)
     result.attrs |= {"problem": problem.about.name, "method": method, "raw": int(raw), "seed": seed}
     if out:
         from bayesinv.report.page import write_calibration
 
         write_calibration(result, Path(out))
     return result
+
+
+def _synthetic(
+    problem: Problem, errors: float | Observed, n: int, rng: np.random.Generator
+) -> tuple[Arrays, Callable[[int], Observed]]:
+    """Models from the prior that have a solution, and a function that gives each one's data."""
+    if LOG_LIKELIHOOD in problem.columns:
+        raise InputError("a log likelihood alone cannot make data to calibrate on; add a simulator")
+    if isinstance(errors, int | float):
+        if not 0 < errors <= 1:
+            raise InputError(f"a relative error must be above 0 and at most 1, not {errors}")
+        template = Observations(problem.measurable, *np.ones((2, len(problem.measurable))))
+    else:
+        template = observe(problem, errors)
+    target, prior = Target(problem, template.simulated or template), problem.prior
+
+    def solved(size: int) -> np.ndarray:
+        simulations = draw_block(target.problem, size, rng)
+        return np.vstack(simulations)[:, simulations.solved]
+
+    coordinates, outputs = np.split(prior.gather(solved, n), [len(prior.free)])
+    true, outputs = prior.reported(prior.values(coordinates)), outputs[target.rows]
+    if problem.model.stochastic:
+        return true, lambda i: {name: x[i] for name, x in problem.unstack(outputs).items()}
+    sigmas = np.broadcast_to(template.sigmas[:, None], outputs.shape)
+    if isinstance(errors, int | float):  # with a floor, for an observable that passes through zero
+        sigmas = errors * np.maximum(abs(outputs), 0.01 * outputs.std(axis=1)[:, None] + 1e-300)
+    noisy = outputs + sigmas * target.noise.sample(rng, *outputs.shape)
+    return true, lambda i: replace(template, values=noisy[:, i], sigmas=sigmas[:, i])
 
 
 def degeneracy(

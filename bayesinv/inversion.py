@@ -17,7 +17,7 @@ from bayesinv.checks import degeneracy
 from bayesinv.checks.agreement import disagreement
 from bayesinv.checks.convergence import LEAST_ESS, Convergence, diagnose
 from bayesinv.checks.fit import unexplained
-from bayesinv.core.errors import check_count, unknown
+from bayesinv.core.errors import InputError, check_count, unknown
 from bayesinv.core.files import PathLike
 from bayesinv.core.model import Review
 from bayesinv.core.noise import Noise
@@ -32,6 +32,7 @@ from bayesinv.methods.correction import Weighed
 from bayesinv.methods.job import Answer, Job
 
 LEAST_DRAWS, MOST_DRAWS = 100, 1_000_000
+LEAST_BUDGET = 1000
 _LEAST_EFFICIENCY = 0.05
 _PACKAGES = "bayesinv numpy scipy xarray numba emcee torch sbi pymc nutpie arviz"
 
@@ -47,22 +48,28 @@ def invert(
     noise: Noise | None = None,
     networks: PathLike | None = None,
     resample: Sequence[str] = (),
+    budget: int | None = None,
 ) -> xr.DataTree:
     """The posterior of a problem's parameters, with a verdict in ``attrs["verdict"]``.
 
     ``observed`` is the path of a table, or a mapping of name to ``(value, sigma)`` or
     ``(value, sigma, unit)``. The default ``method`` is "smc", unless a prior file names another.
-    ``draws`` is at least 4,000 by default. A network's answer is
-    corrected to the exact posterior unless ``raw`` is set. ``noise`` replaces the problem's noise
-    model, ``networks`` names a folder from `train`, and ``resample`` names parameters for the
-    degeneracy check to redraw together.
+    ``draws`` is at least 4,000 by default. A network's answer is corrected to the exact posterior
+    unless ``raw`` is set. ``noise`` replaces the problem's noise model, ``networks`` names a folder
+    from `train`, and ``resample`` names parameters for the degeneracy check to redraw together. A
+    ``budget`` of forward calls, for a slow model, selects the method "refine".
 
     >>> import bayesinv
     >>> tree = invert(bayesinv.load_problem("ganymede"), {"moi": (0.3115, 0.0028)}, seed=1)
     >>> tree.attrs["verdict"], round(float(tree["predictions"]["moi"].mean()), 2)
     ('trusted', 0.31)
     """
-    options: dict[str, Any] = {"draws": draws, "networks": networks, "resample": resample}
+    options: dict[str, Any] = {
+        "draws": draws,
+        "networks": networks,
+        "resample": resample,
+        "budget": budget,
+    }
     return Inversion(problem, observe(problem, observed, noise), method, seed, **options).result(
         raw
     )
@@ -92,8 +99,13 @@ class Inversion:
         draws: int | None = None,
         networks: PathLike | None = None,
         resample: Sequence[str] = (),
+        budget: int | None = None,
     ) -> None:
         started = time.perf_counter()
+        if budget is not None:
+            check_count("the budget", budget, LEAST_BUDGET, MOST_DRAWS)
+            if (method := method or "refine") != "refine":
+                raise InputError(f"{method} cannot keep to a budget; use refine, or give no budget")
         if (method := method or problem.about.method) not in METHODS:
             raise unknown("method", method, METHODS)
         if draws is not None:
@@ -102,9 +114,12 @@ class Inversion:
             degeneracy.check_names(problem.prior, resample)
         self._method, self._seed, self._resample = method, resolve_seed(seed), resample
         self._target = Target(problem, observe(problem, observed))
-        self._job = job = Job(self._target, draws, _generator(self._seed, 0), networks)
-        if kind := METHODS[method].network:
-            job.provide(kind)  # which refuses, if it must, before the slow imports
+        kind = METHODS[method].network
+        self._job = job = Job(
+            self._target, draws, _generator(self._seed, 0), networks, kind, budget
+        )
+        if kind:
+            job.provide()  # which refuses, if it must, before the slow imports
         module, function = METHODS[method].function.split(".")
         sample: Callable[[Job], Iterator[Answer]]
         sample = getattr(import_module(f"bayesinv.methods.{module}"), function)
@@ -149,7 +164,14 @@ class Inversion:
                 notes |= {f"degeneracy_missed_{name}": share for name, share in missed.items()}
                 doubts = [*judged.misfit, *gaps, *doubts]
             doubts, notes = [*doubts, *review.doubts], notes | dict(review.notes)
-            tree = build_result(target, judged.answer.coordinates, judged.evaluation, review, rng)
+            tree = build_result(
+                target,
+                judged.answer.coordinates,
+                judged.evaluation,
+                review,
+                judged.answer.prior_draws,
+                rng,
+            )
         if judged.answer.log_evidence is not None:
             notes["log_evidence"] = judged.answer.log_evidence
         loaded = [name for name in _PACKAGES.split() if name in sys.modules]
@@ -245,7 +267,7 @@ class Inversion:
         return settled and convergence.least_ess >= ess
 
     def _judge(self, answer: Answer) -> _Judged:
-        evaluation = self._target.evaluate(answer.flat)
+        evaluation = answer.evaluation or self._target.evaluate(answer.flat)
         problem, shape = self._target.problem, answer.coordinates.shape[1:]
         outputs = problem.unstack(evaluation.outputs)
         derived = {name: outputs[name].reshape(shape) for name in problem.model.derived}

@@ -5,10 +5,9 @@ Usage: python benchmarks/ganymede_samplers.py [CASE] [SEEDS]
 
 import sys
 
-from common import DATA, cpu_seconds, effective_draws, one_core
+from common import DATA, cpu_seconds, effective_draws, one_core, run_emcee
 
 one_core()
-import emcee
 import numpy as np
 import pandas as pd
 
@@ -29,22 +28,8 @@ def default(seed):
     return np.array([posterior[name].values.ravel() for name in prior.names])
 
 
-def peer(seed, walkers=256):
-    """Differential evolution, restarted twice from its better half so that no walker sticks."""
-    rng = np.random.default_rng(seed)
-    moves = [(emcee.moves.DEMove(gamma0=g), w) for g, w in ((0.5, 0.2), (0.2, 0.5), (0.07, 0.3))]
-    sampler = emcee.EnsembleSampler(
-        walkers, len(prior.free), lambda x: sum(target(x.T.copy())), moves=moves, vectorize=True
-    )
-    start = prior.sample_coordinates(walkers, rng).T
-    state = emcee.State(start, random_state=np.random.RandomState(seed).get_state())
-    for _ in range(2):
-        state = sampler.run_mcmc(state, 500, store=False, skip_initial_state_check=True)
-        better = np.tile(np.argsort(state.log_prob)[walkers // 2 :], 2)
-        state.coords, state.log_prob = state.coords[better], state.log_prob[better]
-    sampler.run_mcmc(state, 400, thin_by=20, skip_initial_state_check=True)
-    values = prior.reported(prior.values(sampler.get_chain(discard=50, flat=True).T))
-    return np.array(list(values.values()))
+def peer(seed):
+    return next(run_emcee(target, seed, rounds=1, steps=8000))
 
 
 default(0)

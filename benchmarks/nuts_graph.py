@@ -20,12 +20,11 @@ import bayesinv
 from bayesinv.core.arviz import group
 from bayesinv.core.target import Target
 from bayesinv.methods import graph, nuts, smc
-from bayesinv.methods.job import Job
 from bayesinv.methods.surrogate import Surrogate
 
 problem, rng = bayesinv.load_problem("ganymede-paper"), np.random.default_rng(0)
 target = Target(problem, bayesinv.observe(problem, DATA / "ganymede/case1_observed.csv"))
-surrogate = Surrogate(Job(target, None, rng))
+surrogate = Surrogate(target, bayesinv.load_network(problem, "emulator"))
 data, starts = graph.whitened(surrogate, smc.runs(target, rng, 500).coordinates)
 seconds, compiled = cpu_seconds(lambda: nuts.compile_model(graph.build_model(surrogate, data)))
 if "--compile-only" in sys.argv:

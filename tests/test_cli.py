@@ -12,7 +12,7 @@ import xarray as xr
 from support import ROOT, draws
 
 import bayesinv
-from bayesinv.core import arviz
+from bayesinv.core import arviz, simulation_files
 
 MOI = ROOT / "examples/data/ganymede_moi.csv"
 SCRIPT = """
@@ -124,26 +124,47 @@ def test_simulate_matches_the_forward_model(tmp_path, paper):
         np.testing.assert_allclose(data[name], expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_run_harms_no_earlier_file(tmp_path, how):
-    out = tmp_path / "s.nc"
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_simulate_harms_no_earlier_file_and_resumes(
+    tmp_path, ganymede, monkeypatch, how
+):
+    out, n = tmp_path / "s.nc", 1_500_000
     out.write_text("earlier")
-    words = [sys.executable, "-m", "bayesinv", "simulate", "ganymede", "-n", "2e7", "--out", out]
+    words = [sys.executable, "-m", "bayesinv", "simulate", "ganymede", "-n", str(n), "--out", out]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
-        for _ in range(2400):
-            if any(path.stat().st_size > 1e6 for path in tmp_path.iterdir()):
+        for _ in range(12_000):
+            if (tmp_path / ".s.nc.unfinished/progress.json").exists():
                 break
-            time.sleep(0.05)
+            time.sleep(0.01)
         process.send_signal(how)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode != 0 and out.read_text() == "earlier"
-    assert how == signal.SIGKILL or list(tmp_path.iterdir()) == [out]
+
+    stream, starts = simulation_files.stream, []
+    monkeypatch.setattr(
+        simulation_files, "stream", lambda *given: starts.append(given[3]) or stream(*given)
+    )
+    bayesinv.simulate(ganymede, n, out)
+    assert starts[0] > 0 and list(tmp_path.iterdir()) == [out]
+    resumed = xr.load_dataset(out, engine="h5netcdf")
+    bayesinv.simulate(ganymede, n, out, int(resumed.attrs["seed"]))
+    assert resumed.identical(xr.load_dataset(out, engine="h5netcdf"))
 
 
 def test_the_report_is_one_page_and_users_text_stays_text(command, tmp_path):
     (tmp_path / "my.py").write_text(SCRIPT)
     (tmp_path / "in.csv").write_text("observable,value,sigma\n=<b>y,0.1,0.1\n")
-    outcome = command("compare", "my.py:mine", "in.csv", "--methods", "emcee,npe", "--out", "c")
+    outcome = command(
+        "compare",
+        "my.py:mine",
+        "in.csv",
+        "--methods",
+        "npe,emcee",
+        "--out",
+        "c",
+        "--networks",
+        "none",
+    )
     assert outcome.status == 3 and re.search(r"npe +failed", outcome.out)
     assert re.search(r"emcee +exact .* trusted", outcome.out)
     assert command("report", "c/smc.nc").status == 0

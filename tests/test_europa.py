@@ -182,7 +182,7 @@ def test_networks_train_themselves_for_a_flyby(unchecked, flyby, result, method,
     small = {"simulations": 5000, "steps": 200, "batch": 256, "width": 48}
     monkeypatch.setattr(type(unchecked.model), "training", lambda self, kind: small)
     found = bayesinv.invert(unchecked, flyby, method, seed=1)
-    assert worst_ks(found, result) < 0.08
+    assert worst_ks(found, result["posterior"].dataset[list(TRUTH)].to_dataframe()) < 0.06
     assert found.attrs["verdict_reasons"].count("\n") == 0  # only that the solver was not rerun
 
 
@@ -193,7 +193,7 @@ def test_networks_train_themselves_for_a_flyby(unchecked, flyby, result, method,
 def test_galileos_flybys(europa, name, best):
     found = bayesinv.invert(europa, shared("europa", name), seed=0)
     assert found.attrs["verdict"] == "trusted"
-    assert np.linalg.norm(found.attrs["best_residual_rms"]) < 1.1 * np.linalg.norm(best)
+    assert np.linalg.norm(found.attrs["residual_rms"]) < 1.1 * np.linalg.norm(best)
     assert np.quantile(draws(found, "induction_amplitude"), 0.025) > 0.5
 
 
@@ -201,9 +201,8 @@ def test_leaps_analyses(europa, flyby):
     survey = analyses.survey(europa, flyby, cut=2.5, draws=4000)
     assert 5 < survey.sizes["accepted"] < 400
     assert survey["plasma_density"].min() < 600 < survey["plasma_density"].max()
-    assert (
-        np.diff(np.linalg.norm(analyses.density_sweep(europa, flyby), axis=1).max(axis=1)) > 0
-    ).all()
+    sweep = analyses.density_sweep(europa, flyby, others=TRUTH | {"induction_amplitude": 0})
+    assert (np.diff(np.linalg.norm(sweep, axis=1).max(axis=1)) > 0).all()
     assert analyses.importance(europa, flyby).sel(component="bx").idxmax() == "plasma_density"
     with pytest.raises(InputError, match="raise the cut"):
         analyses.survey(europa, flyby, cut=0.1, draws=100)
@@ -238,7 +237,7 @@ def test_training_on_another_codes_output(tmp_path, europa, kind):
         variables | {"position": (along, position), "perturbation": (along, field)}
     ).to_netcdf(tmp_path / "t.nc", engine="h5netcdf")
     card = bayesinv.train(
-        europa, kind, data=tmp_path / "t.nc", out=tmp_path, steps=320, width=32, batch=4
+        europa, kind, data=tmp_path / "t.nc", out=tmp_path, steps=320, width=32, batch=8
     )
     assert (
         card.scores["mean_absolute_error.bx"] < 0.75 * np.abs(5 * np.log(inputs[:, 0] / 490)).mean()

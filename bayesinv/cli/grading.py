@@ -12,16 +12,18 @@ from bayesinv.core.errors import InputError
 
 def compare(
     problem: options.Problem,
-    observed: options.Observed,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Receives the results and the page.")],
+    observed: options.Observed = None,
     methods: Annotated[
-        list[str] | None, typer.Option(metavar="A B ...", help="[default: all but emcee-emulator]")
+        list[str] | None,
+        typer.Option(metavar="A B ...", help="[default: smc emcee nuts slice npe mdn mc-dropout]"),
     ] = None,
     more_methods: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     draws: options.Draws = None,
     seed: options.Seed = None,
     networks: options.Networks = None,
     resample: options.Resample = "",
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Run several methods, and grade each against the exact posterior.
 
@@ -33,7 +35,7 @@ def compare(
 
     grades = bayesinv.compare(
         stated,
-        observed,
+        options.observed_or_none(stated, [observed]),
         options.names(*methods or (), *more_methods or ()) or DEFAULT_METHODS,
         out=out,
         seed=seed,
@@ -66,6 +68,7 @@ def calibrate(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="[default: a new folder, calibration-METHOD]")
     ] = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Check a method's intervals on synthetic data whose truths are known."""
     if like and relative_error is not None:

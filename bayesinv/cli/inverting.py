@@ -27,7 +27,7 @@ def problems(
 
 def invert(
     problem: options.Problem,
-    observed: options.Observed,
+    observed: options.Observed = None,
     more: Annotated[
         list[Path] | None, typer.Argument(help="Europa: more flybys, to invert jointly.")
     ] = None,
@@ -41,13 +41,21 @@ def invert(
     ] = None,
     networks: options.Networks = None,
     resample: options.Resample = "",
+    budget: Annotated[
+        int | None, typer.Option(help="The most forward calls, for a slow model.")
+    ] = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Find the posterior, save it as netCDF, and say whether to trust it."""
     stated = bayesinv.load_problem(problem)
-    method = method or stated.about.method
-    observations = bayesinv.observe(stated, [observed, *more] if more else observed)
+    method = method or ("refine" if budget else stated.about.method)
+    observations = bayesinv.observe(
+        stated, options.observed_or_none(stated, [observed, *(more or ())])
+    )
     inputs = [str(observed), *map(str, more or ()), problem, problem.rpartition(":")[0]]
-    out = options.destination(out, f"{observed.stem}-{method}.nc", inputs)
+    out = options.destination(
+        out, f"{observed.stem if observed else stated.about.name}-{method}.nc", inputs
+    )
     result = bayesinv.invert(
         stated,
         observations,
@@ -57,6 +65,7 @@ def invert(
         raw=raw,
         networks=networks,
         resample=options.names(resample),
+        budget=budget,
     )
     bayesinv.save_result(result, out)
     print(f"{bayesinv.summarise(result)}\nWrote {out}")
@@ -74,6 +83,7 @@ def catalogue(
     ] = False,
     draws: Annotated[int, typer.Option(help="For each planet.")] = 4000,
     seed: options.Seed = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Invert every planet in a table. If it is interrupted, the same command resumes it.
 

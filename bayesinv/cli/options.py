@@ -2,21 +2,30 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+import bayesinv
+from bayesinv.core.cluster import cluster
 from bayesinv.core.errors import InputError
 from bayesinv.core.files import check_writable
 from bayesinv.methods import METHODS
 
 UNTRUSTED = 3
 
+
+def _connect(context: typer.Context, address: str | None) -> str | None:
+    """The cluster is in use for as long as the command runs."""
+    context.with_resource(cluster(address))
+    return address
+
+
 Problem = Annotated[
     str, typer.Argument(metavar="PROBLEM", help="A built-in name, FILE.toml or FILE.py:name.")
 ]
 Observed = Annotated[
-    Path,
+    Path | None,
     typer.Argument(
         metavar="OBSERVED",
         help="A table of observable,value,sigma and optionally unit. For Europa, a magnetometer file.",
@@ -27,6 +36,9 @@ Raw = Annotated[bool, typer.Option("--raw", help="Give a network's own answer, u
 Draws = Annotated[int | None, typer.Option(help="Posterior draws.  [default: at least 4,000]")]
 Seed = Annotated[int | None, typer.Option(help="Repeats a run.  [default: random, and recorded]")]
 Networks = Annotated[Path | None, typer.Option(help="A folder that 'bayesinv train' wrote.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.", callback=_connect)
+]
 Resample = Annotated[
     str, typer.Option(metavar="A,B", help="Parameters for the degeneracy check to redraw together.")
 ]
@@ -51,6 +63,13 @@ def destination(chosen: Path | None, default: str, inputs: Sequence[Path | str] 
             raise InputError(f"{chosen}: is an input of this command; give --out another name")
     check_writable(chosen)
     return chosen
+
+
+def observed_or_none(problem: "bayesinv.Problem", files: Sequence[Path | None]) -> Any:
+    """What to observe: one file, several, or nothing for a likelihood that holds its own data."""
+    if not (given := [file for file in files if file]) and problem.measurable:
+        raise InputError("give OBSERVED, the file of measurements")
+    return given[0] if len(given) == 1 else given or {}
 
 
 def finish(verdicts: Sequence[str]) -> None:

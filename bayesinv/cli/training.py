@@ -14,6 +14,7 @@ def simulate(
     n: Annotated[str, typer.Option("-n", metavar="N", help="Models, such as 100000 or 1e7.")],
     out: Annotated[Path, typer.Option(metavar="FILE.nc")],
     seed: options.Seed = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Draw models from the prior, and stream them with their outputs to a netCDF file."""
     count, out = (
@@ -47,6 +48,7 @@ def train(
     components: Annotated[int | None, typer.Option(help="mdn: Gaussians. npe: transforms.")] = None,
     relative_error: Annotated[float | None, typer.Option(help="mdn, npe: usual errors.")] = None,
     inputs: Annotated[str, typer.Option(metavar="A,B", help="mdn, npe: use just these.")] = "",
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Train a network. If it is interrupted, the same command resumes it."""
     given = {

@@ -71,12 +71,16 @@ def plot(kind: str, draws: Mapping[str, NDArray]) -> Any:
         else:
             options: dict[str, dict[str, Any]] = {
                 "trace": {"compact": False},
-                "rank": {"grid": (rows, min(n, 3)), "textsize": 8},
+                "rank": {"grid": (rows, min(n, 3))},
                 "pair": {"marginals": True, "scatter_kwargs": {"s": 1.5, "alpha": 0.3}},
             }
             with arviz.rc_context({"plot.max_subplots": n * n + 2 * n}):
                 axes = getattr(arviz, f"plot_{kind}")(data, figsize=size, **options[kind])
             figure = next(axis for axis in np.ravel(axes) if axis is not None).figure
+    for axis in figure.axes:
+        axis.tick_params(labelsize=7)
+        for text in (axis.title, axis.xaxis.label, axis.yaxis.label):
+            text.set_fontsize(8)
     plt.close(figure)
     return figure
 

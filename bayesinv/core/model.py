@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from bayesinv.core.observations import Observations
     from bayesinv.core.problem import Problem
 
+LOG_LIKELIHOOD = "log_likelihood"
+"""An output of this name is no observable. It is added to the log likelihood."""
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -58,6 +61,8 @@ class Model:
     measurable: tuple[str, ...] = ()
     """The outputs that can be observed, if not all of them."""
     thread_safe = True
+    stochastic = False
+    """Whether the outputs already hold their noise."""
     trains_on_demand = False
     """Whether a method trains a network that it lacks, where otherwise it would refuse."""
     chunk = 4096

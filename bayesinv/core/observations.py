@@ -36,6 +36,8 @@ class Observations:
     """Observables that were listed without a value."""
     problem: Problem | None = None
     """Replaces the problem, where the data decide what is to be predicted."""
+    simulated: "Observations | None" = None
+    """Where the problem's own likelihood holds the data: the data, as its simulator gives them."""
 
     @property
     def error_bars(self) -> tuple[NDArray, NDArray]:
@@ -66,7 +68,7 @@ def observe(problem: Problem, observed: Observed, noise: Noise | None = None) ->
     if isinstance(observed, Observations) and observed.problem:
         return replace(observed, noise=noise or observed.noise)
     if own := problem.model.observe(problem, observed):
-        return replace(own, noise=noise)
+        return replace(own, noise=noise or own.noise)
     if isinstance(observed, str | os.PathLike):
         with located(observed):
             result = _collect(problem, _from_table(read_text(observed, MAX_BYTES)))

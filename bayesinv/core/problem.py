@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bayesinv.core.cluster import map_tasks, remote, workers
 from bayesinv.core.errors import InputError
 from bayesinv.core.forward import Function, UserModel
-from bayesinv.core.model import Model
+from bayesinv.core.model import LOG_LIKELIHOOD, Model
 from bayesinv.core.noise import Gaussian, Noise
 from bayesinv.core.prior import Arrays, Prior, select
 from bayesinv.core.threads import check_cancelled, map_threads
+
+_one_at_a_time = threading.RLock()  # a user's code may have global state
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,10 @@ class Problem:
             label for name, shape in self.shapes.items() for label in element_names(name, shape)
         )
         """Every scalar output: a vector ``y`` gives ``y[0]``, ``y[1]`` and so on."""
-        self.measurable = self.model.measurable or self.columns
+        self.measurable = self.model.measurable or tuple(
+            n for n in self.columns if n != LOG_LIKELIHOOD
+        )
         """The columns that can be observed."""
-        self._lock = threading.RLock()
 
     def __repr__(self) -> str:
         return f"Problem({self.about.name}: {self.prior.free} -> {self.observables})"
@@ -88,22 +92,29 @@ class Problem:
 
     def simulate(self, values: Arrays) -> NDArray:
         """The outputs as one array, ``(len(columns), models)``, given every parameter."""
-        n = len(values[self.prior.free[0]])
+        n, model = len(values[self.prior.free[0]]), self.model
+        if remote():
+            chunk = max(model.chunk if model.thread_safe else 1, -(-n // workers()))
+            parts = [
+                select(values, slice(start, start + chunk)) for start in range(0, max(n, 1), chunk)
+            ]
+            return np.hstack(map_tasks(self.simulate, parts))
         matrix = np.empty((len(self.columns), n))
 
         def fill(part: slice) -> None:
             check_cancelled()
-            outputs, row = self.model(select(values, part)), 0
+            outputs, row = model(select(values, part)), 0
             for name in self.observables:
                 block = outputs[name].reshape(len(outputs[name]), -1).T
                 matrix[row : row + len(block), part] = block
                 row += len(block)
 
-        if self.model.thread_safe:
-            chunk = self.model.chunk
-            map_threads(fill, (slice(start, start + chunk) for start in range(0, n, chunk)))
+        if model.thread_safe:
+            map_threads(
+                fill, (slice(start, start + model.chunk) for start in range(0, n, model.chunk))
+            )
         elif n:
-            with self._lock:  # a user's code may have global state
+            with _one_at_a_time:
                 fill(slice(None))
         return matrix
 

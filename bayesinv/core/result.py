@@ -16,6 +16,7 @@ from bayesinv.core.netcdf import FORMAT_VERSION, opened
 from bayesinv.core.observations import Observations
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
+from bayesinv.core.simulations import Simulations
 from bayesinv.core.target import Evaluation, Target
 
 BANDS = (0.025, 0.16, 0.5, 0.84, 0.975)
@@ -28,6 +29,7 @@ def build_result(
     coordinates: NDArray,
     evaluation: Evaluation,
     review: Review,
+    prior_draws: Simulations | None,
     rng: np.random.Generator,
 ) -> xr.DataTree:
     """Every group, from draws of shape ``(d, chains, draws)`` and their `Target.evaluate`."""
@@ -44,7 +46,7 @@ def build_result(
         "data_log_likelihood": evaluation.log_likelihood,
     }
     derived = {name: outputs[name] for name in problem.model.derived}
-    before = _prior_draws(problem, rng)
+    before = _prior_draws(problem, prior_draws, rng)
     for name, quantity in review.quantities.items():
         derived[name], before[name] = quantity(values), quantity(before)
     groups = {
@@ -56,6 +58,9 @@ def build_result(
         "sample_stats": _dataset(problem, stats, shape),
         "prior": _dataset(problem, before, (1, -1)),
     }
+    if (data := observed.simulated) and (simulator := data.problem):
+        groups["observed_data"] = _measured(simulator, np.arange(len(data.names)), data.values)
+        groups["posterior_predictive"] = _dataset(simulator, simulator.forward(values), shape)
     if profiles := _profiles(problem, values):
         groups["profiles"] = profiles
     tree = xr.DataTree.from_dict(groups)
@@ -105,9 +110,16 @@ def _measured(problem: Problem, rows: NDArray, given: NDArray) -> xr.Dataset:
     return _dataset(problem, arrays, ())
 
 
-def _prior_draws(problem: Problem, rng: np.random.Generator) -> Arrays:
-    values = problem.prior.sample(_PRIOR_DRAWS, rng)
-    outputs = problem.forward(values) if problem.model.derived else {}
+def _prior_draws(problem: Problem, known: Simulations | None, rng: np.random.Generator) -> Arrays:
+    prior = problem.prior
+    if known:
+        values, outputs = (
+            prior.reported(prior.values(known.coordinates)),
+            problem.unstack(known.outputs),
+        )
+    else:
+        values = prior.sample(_PRIOR_DRAWS, rng)
+        outputs = problem.forward(values) if problem.model.derived else {}
     return values | {name: outputs[name] for name in problem.model.derived}
 
 
@@ -144,6 +156,12 @@ def elements(tree: xr.DataTree, within: str) -> dict[str, xr.Variable]:
             for i in range(flat.shape[-1])
         }
     return found
+
+
+def with_error_bars(tree: xr.DataTree) -> xr.Dataset:
+    """The observed data that can be set beside predictions."""
+    observed, sigmas = group(tree, "observed_data"), group(tree, "constant_data")
+    return observed[[name for name in observed if f"{name}_sigma" in sigmas]]
 
 
 def observations_of(tree: xr.DataTree) -> Observations:

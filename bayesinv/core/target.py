@@ -7,9 +7,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.core.model import LOG_LIKELIHOOD
 from bayesinv.core.observations import Observations
 from bayesinv.core.prior import Prior, select
 from bayesinv.core.problem import Problem
+
+_counting = threading.Lock()
 
 
 class Density(Protocol):
@@ -31,6 +34,13 @@ class Evaluation(NamedTuple):
     run: NDArray
     """The indices of the models within the bounds and constraints."""
 
+    def take(self, chosen: NDArray) -> "Evaluation":
+        """Of some of the models that were run."""
+        outputs = self.outputs[:, np.searchsorted(self.run, chosen)]
+        return Evaluation(
+            self.log_prior[chosen], self.log_likelihood[chosen], outputs, np.arange(len(chosen))
+        )
+
 
 class Target:
     """The exact posterior. It counts the forward calls made through it, and those that failed."""
@@ -42,9 +52,11 @@ class Target:
         self.rows = problem.rows(observations.names)
         self.calls = self.failures = 0
         self._log_scale = np.log(observations.sigmas).sum()
-        self._lock = threading.Lock()
+        self.own_rows = problem.rows([LOG_LIKELIHOOD] if LOG_LIKELIHOOD in problem.columns else [])
         noise = self.noise.sample(np.random.default_rng(0), len(self.rows), 200)
         self.poor_fit = float(self.noise.log_density(noise).min() - self._log_scale - 10)
+        if len(self.own_rows):  # a likelihood of the model's own has no known scale
+            self.poor_fit = -np.inf
 
     def __call__(self, coordinates: NDArray) -> tuple[NDArray, NDArray]:
         return self.evaluate(coordinates)[:2]
@@ -65,7 +77,7 @@ class Target:
         """Always finite: a misfit that overflows is still a model with a solution."""
         with np.errstate(all="ignore"):
             fit = self.noise.log_density(self.residuals(outputs)) - self._log_scale
-        return np.fmax(fit, -1e300)
+        return np.fmax(fit + outputs[self.own_rows].sum(axis=0), -1e300)
 
     def evaluate(self, coordinates: NDArray) -> Evaluation:
         values, log_prior = self.prior.evaluate(coordinates)
@@ -79,7 +91,7 @@ class Target:
         if self.prior.cuts:
             cut = run[~self.prior.cuts.allow(values | self.problem.unstack(outputs))]
             log_prior[cut] = log_likelihood[cut] = -np.inf
-        with self._lock:
+        with _counting:
             self.calls += len(run)
             self.failures += len(run) - int(solved.sum())
         return Evaluation(log_prior, log_likelihood, outputs, run)

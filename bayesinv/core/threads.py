@@ -1,8 +1,9 @@
 """Work shared among threads. Compiled kernels release the GIL, and nothing is ever forked."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -30,6 +31,16 @@ def check_cancelled() -> None:
         raise KeyboardInterrupt
     if hasattr(_worker, "stop") and _worker.stop.is_set():
         raise _CancelledError
+
+
+@contextmanager
+def serially() -> Iterator[None]:
+    """Treat this thread as a worker, whose neighbours are using the other cores."""
+    _worker.stop = threading.Event()
+    try:
+        yield
+    finally:
+        del _worker.stop
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -15,9 +15,10 @@ METHODS = {
     "smc": Method("smc.sample"),
     "emcee": Method("ensemble.sample"),
     "emcee-emulator": Method("ensemble.sample_emulator", "emulator"),
+    "refine": Method("refine.sample"),
     "slice": Method("slice.sample", "emulator"),
     "nuts": Method("nuts.sample", "emulator"),
-    "npe": Method("amortised.sample_npe", "npe"),
-    "mdn": Method("amortised.sample_mdn", "mdn"),
+    "npe": Method("amortised.sample", "npe"),
+    "mdn": Method("amortised.sample", "mdn"),
     "mc-dropout": Method("dropout.sample", "dropout", has_density=False),
 }

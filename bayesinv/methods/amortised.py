@@ -8,16 +8,8 @@ from bayesinv.core.distributions import LOG_SQRT_2PI
 from bayesinv.methods.job import CHAINS, Answer, Job
 
 
-def sample_npe(job: Job) -> Iterator[Answer]:
-    return _sample(job, "npe")
-
-
-def sample_mdn(job: Job) -> Iterator[Answer]:
-    return _sample(job, "mdn")
-
-
-def _sample(job: Job, kind: str) -> Iterator[Answer]:
-    network, prior = job.network(kind), job.target.prior
+def sample(job: Job) -> Iterator[Answer]:
+    network, prior = job.network(), job.target.prior
 
     def draw(n: int) -> Answer:
         seed = int(job.rng.integers(2**31))

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.arviz import pareto_smooth
+from bayesinv.core.errors import InputError
 from bayesinv.methods import smc
 from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.population import systematic
@@ -26,7 +27,8 @@ class Weighed:
 
     def __init__(self, job: Job, answer: Answer) -> None:
         self._job, self.answer = job, answer
-        log_prior, log_likelihood = job.target(answer.flat)
+        self._evaluation = job.target.evaluate(answer.flat)
+        log_prior, log_likelihood = self._evaluation[:2]
         exact = (log_prior + log_likelihood).reshape(answer.coordinates.shape[1:])
         self._fits = log_likelihood.max() > job.target.poor_fit
         self.valid = exact > -np.inf
@@ -55,7 +57,7 @@ class Weighed:
             weighed = Weighed(self._job, self.answer.redraw(int(min(needed, 50 * wanted))))
         if weighed.valid.sum(axis=1).min() < min(20, wanted // 2):
             return None
-        return replace(self.answer, coordinates=weighed._resampled(weighed.valid.astype(float)))
+        return weighed._resampled(weighed.valid.astype(float), self.answer)
 
     def corrected(self) -> Iterator[Answer]:
         job, weighed = self._job, self
@@ -68,14 +70,16 @@ class Weighed:
         notes = self.answer.notes | weighed.notes
         # Chains that disagree with their pilot may lack a mode, which no weight can restore.
         if weighed.efficiency * weighed.valid.size >= job.wanted_ess and not self.answer.doubts:
-            answer = weighed._by_importance()
+            answer = weighed.by_importance()
             notes |= answer.notes
             if answer.notes["pareto_k"] < MOST_PARETO_K:
                 yield replace(answer, notes=notes | {"correction": "importance weights"})
         for answer in smc.sample(job, [weighed._guide(chain) for chain in range(CHAINS)]):
             yield replace(answer, notes=notes | answer.notes | {"correction": "SMC steps"})
 
-    def _by_importance(self) -> Answer:
+    def by_importance(self) -> Answer:
+        if not self.valid.any(axis=1).all():
+            raise InputError("none of a chain's draws has a solution; narrow the prior")
         weights, peak = np.zeros(self.valid.shape), self._log_weights.max()
         smoothed, pareto_k = pareto_smooth(self._log_weights[self.valid] - peak)
         weights[self.valid] = np.exp(smoothed)
@@ -87,13 +91,19 @@ class Weighed:
         pareto_k = (
             min(pareto_k, 0.0) if weights.max() < 3 * weights[self.valid].mean() else pareto_k
         )
-        return Answer(self._resampled(weights), log_evidence, notes={"pareto_k": pareto_k})
+        return self._resampled(
+            weights, Answer(self.answer.coordinates, log_evidence, notes={"pareto_k": pareto_k})
+        )
 
-    def _resampled(self, weights: NDArray) -> NDArray:
+    def _resampled(self, weights: NDArray, like: Answer) -> Answer:
         """Repeats stay adjacent, so that the effective sample size accounts for them."""
-        n, coordinates = self._job.per_chain(), self.answer.coordinates
-        chosen = [systematic(chain, n, self._job.rng) for chain in weights]
-        return np.stack([coordinates[:, chain, kept] for chain, kept in enumerate(chosen)], axis=1)
+        n, rng = self._job.per_chain(), self._job.rng
+        chosen = np.array([i * len(w) + systematic(w, n, rng) for i, w in enumerate(weights)])
+        return replace(
+            like,
+            coordinates=self.answer.flat[:, chosen],
+            evaluation=self._evaluation.take(chosen.ravel()),
+        )
 
     def _guide(self, chain: int) -> Proposal | None:
         """A cheap likeness of one chain's distribution, for SMC to start from, if it is any use."""

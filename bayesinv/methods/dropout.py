@@ -11,7 +11,7 @@ _FILLERS = 50_000
 
 
 def sample(job: Job) -> Iterator[Answer]:
-    network, target, rng = job.network("dropout"), job.view, job.rng
+    network, target, rng = job.network(), job.view, job.rng
     prior, observed, size = target.prior, target.observations, len(target.problem.columns)
     needed = target.problem.rows(target.problem.measurable)
 

@@ -32,7 +32,7 @@ def sample(job: Job) -> Iterator[Answer]:
 def sample_emulator(job: Job) -> Iterator[Answer]:
     from bayesinv.methods.surrogate import Surrogate
 
-    surrogate = Surrogate(job)
+    surrogate = Surrogate(job.view, job.network())
     return from_pilot(job, surrogate, partial(_sample, job, surrogate))
 
 

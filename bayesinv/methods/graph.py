@@ -60,7 +60,7 @@ def whitened(surrogate: Surrogate, pilot: NDArray) -> tuple[Data, NDArray]:
 
 def sample_with(sampler: Sampler, job: Job, thinning: Sequence[int]) -> Iterator[Answer]:
     """One answer for each of ``thinning``, the number of steps to a kept draw."""
-    surrogate = Surrogate(job)
+    surrogate = Surrogate(job.view, job.network())
 
     def answers(pilot: NDArray) -> Iterator[Answer]:
         data, starts = whitened(surrogate, pilot)

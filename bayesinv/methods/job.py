@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from bayesinv.core.files import PathLike
 from bayesinv.core.prior import Arrays, Prior
-from bayesinv.core.target import Target
-from bayesinv.methods.summaries import for_networks
+from bayesinv.core.simulations import Simulations
+from bayesinv.core.target import Evaluation, Target
+from bayesinv.methods.views import view_for
 
 CHAINS = 4
 DEFAULT_DRAWS = 4000
@@ -30,6 +31,9 @@ class Job:
     """In all chains together. None leaves it to the method."""
     rng: np.random.Generator
     networks: PathLike | None = None
+    kind: str = ""
+    """Of the network that the method needs."""
+    budget: int | None = None
 
     def per_chain(self, default: int = DEFAULT_DRAWS) -> int:
         return -(-(self.draws or default) // CHAINS)
@@ -42,19 +46,19 @@ class Job:
     @cached_property
     def view(self) -> Target:
         """The problem and the observations as networks see them."""
-        return for_networks(self.target)
+        return view_for(self.target, self.kind)
 
-    def network(self, kind: str) -> Any:
+    def network(self) -> Any:
         from bayesinv.networks.store import load_network
 
-        return load_network(self.view.problem, kind, self.networks)
+        return load_network(self.view.problem, self.kind, self.networks)
 
-    def provide(self, kind: str) -> None:
+    def provide(self) -> None:
         """Make sure of a network that fits: train one if the model allows it, or else refuse."""
         from bayesinv.networks.store import MissingNetworkError, find_card
         from bayesinv.networks.training import train
 
-        problem = self.view.problem
+        problem, kind = self.view.problem, self.kind
         try:
             find_card(problem, kind, self.networks)
         except MissingNetworkError:
@@ -75,6 +79,10 @@ class Answer:
     """Whether that constant is zero."""
     redraw: "Callable[[int], Answer] | None" = None
     """Gives a new answer with this many draws in each chain, where that is cheap."""
+    evaluation: Evaluation | None = None
+    """Of the draws, if the forward model has already been run on them."""
+    prior_draws: Simulations | None = None
+    """To show as the prior, where calls for more cannot be afforded."""
     notes: dict[str, Any] = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
 

@@ -73,6 +73,11 @@ class Population:
         reach = (len(self.x) + 10) / self.power
         return not self._start and self._gain.max() + reach < self._density.poor_fit
 
+    def state(self) -> NDArray:
+        """The coordinates, and under them the log density, with a floor beneath outliers."""
+        density = self._base + self._gain
+        return np.vstack([self.x, np.maximum(density, density.max() - 1000)])
+
     def fit(self, x: NDArray, weights: NDArray, iterations: int) -> None:
         self._proposal = CrossedProposal(x, weights, self._rng, iterations)
         self._fitted = self._proposal.log_density(self.x)

@@ -13,6 +13,7 @@ from bayesinv.methods.tempering import MOST_STAGES, Run, population_size, temper
 
 EFFORTS = (1, 2, 4)
 MOST_EVIDENCE_SPREAD = 1.0
+MOST_DRIFT = 4.0
 
 
 def sample(job: Job, starts: Sequence[Proposal | None] = (None,) * CHAINS) -> Iterator[Answer]:
@@ -37,7 +38,7 @@ def runs(
         def run(task: tuple[np.random.Generator, Proposal | None]) -> Run:
             return temper(density, task[0], draws, effort, task[1], advance)
 
-        coordinates, evidences = zip(
+        coordinates, evidences, drifts = zip(
             *map_threads(run, zip(rng.spawn(CHAINS), starts, strict=True)), strict=True
         )
     doubts: tuple[str, ...] = ()
@@ -45,6 +46,10 @@ def runs(
         doubts = (f"not converged: tempering did not reach the posterior in {MOST_STAGES} stages",)
     elif (spread := np.ptp(evidences)) > MOST_EVIDENCE_SPREAD:
         doubts = (f"not converged: the runs' log evidences differ by {spread:.3g}",)
+    elif (creep := np.abs(np.sum(drifts, axis=0)).max() / np.sqrt(CHAINS)) > MOST_DRIFT:
+        doubts = (
+            f"not converged: the runs were all still drifting, by {creep:.1f} standard errors",
+        )
     notes = {"log_evidence_error": float(np.std(evidences, ddof=1) / np.sqrt(CHAINS))}
     return Answer(
         np.stack(coordinates, axis=1), float(np.mean(evidences)), notes=notes, doubts=doubts

@@ -1,19 +1,20 @@
 """The posterior with an emulator in place of the forward model."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from bayesinv.methods.job import Job
+from bayesinv.core.target import Target
 
 
 class Surrogate:
     """A `Density` that never calls the forward model."""
 
-    def __init__(self, job: Job) -> None:
-        self.prior, self.emulator = job.target.prior, job.network("emulator")
-        self.poor_fit = job.view.poor_fit
-        self.gaussian = self.emulator.gaussian(job.view.observations)
+    def __init__(self, view: Target, emulator: Any) -> None:
+        self.prior, self.poor_fit, self.emulator = view.prior, view.poor_fit, emulator
+        self.gaussian = emulator.gaussian(view.observations)
 
     def __call__(self, coordinates: NDArray) -> tuple[NDArray, NDArray]:
         values, log_prior = self.prior.evaluate(coordinates)

@@ -19,7 +19,8 @@ _MOST_SWEEPS = 40  # in one mixing
 _HOPELESS_SWEEPS = 3
 _MEMORY = 0.5  # the correlation with their start at which the particles count as mixed
 _FINAL_MEMORY = 0.35
-_REFITS = 2
+_MOST_REFITS = 8
+_CREEP = 2.7  # standard errors
 
 
 class Run(NamedTuple):
@@ -27,6 +28,8 @@ class Run(NamedTuple):
     """Shape ``(d, draws)``. A particle's successive states are adjacent, as in a chain."""
     log_evidence: float
     """NaN if the run used up its stages before it reached the posterior."""
+    drift: NDArray
+    """Of each coordinate and of the fit, over the run's last moves."""
 
 
 def population_size(dimension: int) -> int:
@@ -61,20 +64,35 @@ def temper(
         population.mix(_MEMORY, most)
 
     # Refitting to moved particles lets the proposal grow into any tail that it had left thin.
-    for _ in range(_REFITS):
+    # Particles can forget where they were while the cloud still creeps, so that must stop too.
+    history = [population.state()]
+    for refit in range(_MOST_REFITS):
         states = []
         for _ in range(2):
             population.mix(_FINAL_MEMORY, most)
             states.append(population.x.copy())
         population.fit(chained(states, 2 * size), np.ones(2 * size), iterations=15)
-        advance(0.3 / _REFITS)
+        advance(0.15 * (refit < 2))
+        history.append(population.state())
+        if population.hopeless or (
+            refit and np.abs(drift(history[-3], history[-1])).max() < _CREEP
+        ):
+            break
 
     sweeps = population.mix(_FINAL_MEMORY, most)
     states = [population.x.copy()]
     while len(states) * size < draws:
         population.sweep(sweeps)
         states.append(population.x.copy())
-    return Run(chained(states, draws), population.log_evidence())
+    return Run(
+        chained(states, draws), population.log_evidence(), drift(history[-2], population.state())
+    )
+
+
+def drift(before: NDArray, after: NDArray) -> NDArray:
+    """The change in each row's mean, in standard errors."""
+    change = after - before
+    return change.mean(axis=1) * np.sqrt(change.shape[1]) / (change.std(axis=1) + 1e-300)
 
 
 def chained(states: list[NDArray], draws: int) -> NDArray:

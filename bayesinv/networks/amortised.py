@@ -65,7 +65,8 @@ class PosteriorNetwork(ProblemNetwork):
         values = torch.tensor(np.append(observations.values, 0.0)[given])[None]
         sigmas = torch.tensor(np.append(observations.sigmas, 1.0)[given])[None]
         # A network asked about tighter errors than it knows gives a wider answer, not a wild one.
-        sigmas = sigmas.maximum(0.5 * _LEAST_ERROR * self.warp.local_spread(values))
+        if not self.problem.model.stochastic:
+            sigmas = sigmas.maximum(0.5 * _LEAST_ERROR * self.warp.local_spread(values))
         return self.encode(values, sigmas, torch.tensor(given >= 0)[None])
 
     def encode(self, values: Tensor, sigmas: Tensor, measured: Tensor) -> Tensor:
@@ -98,6 +99,8 @@ class PosteriorNetwork(ProblemNetwork):
     def _measure(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Noisy values, their error bars, and which of them are given."""
         device, (n, size) = outputs.device, outputs.shape
+        if self.problem.model.stochastic:
+            return outputs, torch.zeros_like(outputs), torch.ones_like(outputs, dtype=torch.bool)
         scatter, share, keep = torch.rand(3, n, size, device=device)
         usual, complete, fraction, level, tied = torch.rand(5, n, 1, device=device)
         near = self.settings.relative_error * outputs.abs() * (0.7 * (2 * scatter - 1)).exp()

@@ -61,19 +61,23 @@ class Emulator(ProblemNetwork):
             parameters, *self.gaussian(observe(self.problem, observed))
         )
 
-    def gaussian(self, observations: Observations) -> tuple[np.ndarray, np.ndarray, float]:
-        """``(centre, W, c)`` of the log likelihood, c - |(outputs - centre) W|^2 / 2.
-
-        The emulator's error is added to the noise at the size that it has at the observed values.
-        """
-        rows = self.problem.rows(observations.names)
-        sigmas, size = observations.sigmas, len(self.problem.columns)
-        centre, whitening = self.outputs.centre.numpy().copy(), np.zeros((size, size))
-        centre[rows] = observations.values
-        scale = self.outputs.local_spread(torch.tensor(centre)).numpy()[rows] / sigmas
+    def covariance(self, observations: Observations) -> np.ndarray:
+        """Of the standardised residuals: the noise, plus the emulator's error at those values."""
+        rows, centre = self.problem.rows(observations.names), self.outputs.centre.clone()
+        centre[rows] = torch.tensor(observations.values)
+        scale = self.outputs.local_spread(centre).numpy()[rows] / observations.sigmas
         error = self.error_covariance.numpy()[np.ix_(rows, rows)] * np.outer(scale, scale)
         noise = (observations.noise or self.problem.noise).covariance(len(rows))
-        factor = np.linalg.cholesky(noise + error + 1e-12 * np.diag(np.diag(error)))
+        return noise + error + 1e-12 * np.diag(np.diag(error))
+
+    def gaussian(self, observations: Observations) -> tuple[np.ndarray, np.ndarray, float]:
+        """``(centre, W, c)`` of the log likelihood, c - |(outputs - centre) W|^2 / 2."""
+        rows, sigmas = self.problem.rows(observations.names), observations.sigmas
+        centre, factor = (
+            self.outputs.centre.numpy().copy(),
+            np.linalg.cholesky(self.covariance(observations)),
+        )
+        centre[rows], whitening = observations.values, np.zeros((len(centre), len(centre)))
         whitening[rows, : len(rows)] = np.linalg.inv(factor).T / sigmas[:, None]
         return centre, whitening, -float((np.log(np.diag(factor) * sigmas) + LOG_SQRT_2PI).sum())
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from bayesinv.networks.base import Network
-from bayesinv.networks.layers import Perceptron, Trunk
+from bayesinv.networks.layers import Trunk
 from bayesinv.networks.settings import Settings
 
 CONDITIONS, SETTING, HINTS = 4, 3, 6

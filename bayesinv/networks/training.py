@@ -15,7 +15,8 @@ from bayesinv.core.fingerprint import Fingerprint
 from bayesinv.core.model import Lessons
 from bayesinv.core.problem import Problem
 from bayesinv.core.seeds import resolve_seed
-from bayesinv.core.simulations import Simulations, read_simulations, stream
+from bayesinv.core.simulation_files import read_simulations
+from bayesinv.core.simulations import Simulations, stream
 from bayesinv.networks import store
 from bayesinv.networks.settings import FIELD_KINDS, Settings, settings_for
 
@@ -28,7 +29,7 @@ def train(
     network: str,
     *,
     out: PathLike | None = None,
-    data: PathLike | None = None,
+    data: PathLike | Simulations | None = None,
     seed: int = 0,
     **settings: Any,
 ) -> store.Card:
@@ -42,6 +43,7 @@ def train(
     everything = {"simulations": 20_000_000} if data and network not in FIELD_KINDS else {}
     chosen = settings_for(network, {**problem.model.training(network), **everything, **settings})
     folder = Path(out) if out else store.user_folder(problem)
+    path = None if isinstance(data, Simulations) else data
     checkpoint = folder / f"{network}.checkpoint"
     check_writable(checkpoint)
 
@@ -50,7 +52,7 @@ def train(
     with seeded(seed):
         model = store.build(network, problem, chosen)
     if network in FIELD_KINDS:
-        lessons = problem.model.lessons(data)
+        lessons = problem.model.lessons(path)
     else:
         lessons = _lessons(problem, model, data, seed)
     job = (
@@ -63,7 +65,7 @@ def train(
     card = store.Card(
         kind=network,
         problem=problem.about.name,
-        command=_command(problem, network, chosen, seed, data),
+        command=_command(problem, network, chosen, seed, path),
         settings=msgspec.structs.asdict(chosen),
         simulations=lessons.simulations,
         steps=history.step,
@@ -78,8 +80,12 @@ def train(
     return card
 
 
-def _lessons(problem: Problem, model: Any, data: PathLike | None, seed: int) -> Lessons:
-    if data:
+def _lessons(
+    problem: Problem, model: Any, data: PathLike | Simulations | None, seed: int
+) -> Lessons:
+    if isinstance(data, Simulations):
+        simulations = data
+    elif data:
         simulations = read_simulations(problem, data, model.settings.simulations)
     else:
         simulations = Simulations.join(list(stream(problem, model.settings.simulations, seed)))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesinv.core.errors import InputError
 from bayesinv.core.model import Model, Profile
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.physics.constants import EARTH_MASS, JUPITER_MASS, JUPITER_RADIUS, G

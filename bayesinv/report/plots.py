@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesinv.checks.comparison import Grade
 from bayesinv.core import arviz
-from bayesinv.core.result import elements, group
+from bayesinv.core.result import elements, group, with_error_bars
 from bayesinv.report.summary import unit_of
 
 BLUE, GREY, RED = "#1f6fb2", "#b8b8b8", "#c1272d"
@@ -52,7 +52,7 @@ def legend(figure: Figure) -> Figure:
 def result_figures(result: xr.DataTree) -> Iterator[tuple[str, Figure]]:
     """Each figure of a report, with its title."""
     yield "Prior and posterior", marginals(result)
-    if len(result["observed_data"].data_vars):
+    if with_error_bars(result):
         yield "Fit to each observable", fit(result)
     if "profiles" in result.children:
         yield "Profiles", profiles(result)
@@ -62,7 +62,11 @@ def result_figures(result: xr.DataTree) -> Iterator[tuple[str, Figure]]:
         pairs = {
             label(n.replace("_", "\n", 1), x, "\n"): x.values[:, ::every] for n, x in shown.items()
         }
-        yield "Pairs", _tidy_pairs(arviz.plot("pair", pairs))
+        figure = arviz.plot("pair", pairs)
+        figure.set_layout_engine("none")  # which is many times faster for so many panels
+        edge = 0.9 / figure.get_figwidth()
+        figure.subplots_adjust(edge, edge, 0.99, 0.99, 0.12, 0.12)
+        yield "Pairs", figure
     for kind, step in (("trace", every), ("rank", 1)):
         figure = arviz.plot(
             kind, {label(name, x): x.values[:, ::step] for name, x in shown.items()}
@@ -75,15 +79,6 @@ def _varying(result: xr.DataTree) -> dict[str, xr.Variable]:
     found = elements(result, "posterior").items()
     varying = [(name, x) for name, x in found if np.ptp(x.values) > 1e-13 * abs(x.values).max()]
     return dict(varying[:_MOST_PANELS])
-
-
-def _tidy_pairs(figure: Figure) -> Figure:
-    for axis in figure.axes:
-        axis.tick_params(labelsize=7)
-        for text in (axis.xaxis.label, axis.yaxis.label):
-            text.set_fontsize(8)
-    figure.subplots_adjust(0.07, 0.07, 0.99, 0.99, 0.12, 0.12)
-    return figure
 
 
 def histogram(axis: Axes, draws: NDArray, span: tuple[float, float], **style: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesinv.checks.comparison import Grade
-from bayesinv.core.result import elements, group
+from bayesinv.core.result import elements, group, with_error_bars
 
 
 class Table(NamedTuple):
@@ -65,7 +65,7 @@ def parameter_table(result: xr.DataTree) -> Table:
 def fit_table(result: xr.DataTree) -> Table:
     """A row for each observable. A vector's gives its mean sigma and its RMS residual."""
     sigmas, predicted, rows = group(result, "constant_data"), group(result, "predictions"), []
-    for name, observed in group(result, "observed_data").items():
+    for name, observed in with_error_bars(result).items():
         value, sigma = observed.values, sigmas[f"{name}_sigma"].values
         model = np.median(predicted[name].values, axis=(0, 1))
         if value.ndim:
@@ -124,7 +124,8 @@ def verdict(result: xr.DataTree | xr.Dataset) -> str:
 def summarise(result: xr.DataTree) -> str:
     """Intervals, the fit and the verdict. "narrowed" is the prior's 95% width over the result's."""
     parts = [heading(result), parameter_table(result), fit_table(result), "\n".join(facts(result))]
-    return "\n\n".join(map(str, [*parts, verdict(result)]))
+    shown = [part for part in parts if not isinstance(part, Table) or part.rows]
+    return "\n\n".join(map(str, [*shown, verdict(result)]))
 
 
 def comparison_table(grades: Sequence[Grade]) -> Table:

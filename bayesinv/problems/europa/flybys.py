@@ -16,6 +16,9 @@ NEAR, FAR = 3.5, 4.0
 """Moon radii. Residuals are quoted inside the first, and the background is fitted beyond the second."""
 
 
+_ANCHORED = 12.0  # beyond this Jupiter's field is no longer one quadratic with that at the moon
+
+
 @dataclass(frozen=True, eq=False)
 class Flyby:
     """Samples in the EPhiO frame, in order of time."""
@@ -27,13 +30,20 @@ class Flyby:
     """``(points, 3)``, in Europa radii."""
     field: NDArray
     """``(points, 3)``, in nT, Jupiter's field included."""
+    anchors: "Flyby | None" = None
+    """Samples further out, where the moon's own field is taken to be zero."""
 
     @property
     def radius(self) -> NDArray:
         return np.linalg.norm(self.position, axis=1)
 
-    def select(self, which: NDArray) -> "Flyby":
+    def select(self, which: NDArray | slice) -> "Flyby":
         return Flyby(self.name, self.time[which], self.position[which], self.field[which])
+
+    def within(self, reach: float) -> "Flyby":
+        """Without the samples beyond ``reach``. Those not much further still anchor the background."""
+        beyond = self.select((self.radius > reach) & (self.radius <= _ANCHORED))
+        return replace(self.select(self.radius <= reach), anchors=beyond)
 
     def background(self, model: NDArray | float = 0.0) -> NDArray:
         """A quadratic in time through the field less ``model``, far from the moon.
@@ -43,10 +53,10 @@ class Flyby:
         far = self.radius > FAR
         if not (far.sum() >= 5 and far[0] and far[-1]):
             far[:] = True
-        scaled = self.time / np.ptp(self.time)
-        return polynomial.polyval(
-            scaled, polynomial.polyfit(scaled[far], (self.field - model)[far], 2)
-        ).T
+        time, field, span = self.time[far], (self.field - model)[far], np.ptp(self.time)
+        if self.anchors:
+            time, field = np.append(time, self.anchors.time), np.vstack([field, self.anchors.field])
+        return polynomial.polyval(self.time / span, polynomial.polyfit(time / span, field, 2)).T
 
     def residual(self, model: NDArray) -> NDArray:
         """The RMS misfit of each component near the moon, with the background fitted anew."""

@@ -102,7 +102,7 @@ class Plasma(Model):
         kept = []
         for flyby in self.given:
             with located(flyby.name):
-                inside = flyby.select(flyby.radius <= self._reach)
+                inside = flyby.within(self._reach)
                 if (flyby.radius < NEAR).sum() < 3 or len(inside.time) < 10:
                     raise InputError(
                         f"its closest approach is {flyby.radius.min():.3g} Europa radii; give a flyby with "

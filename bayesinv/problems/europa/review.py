@@ -66,8 +66,13 @@ def review(model: "Plasma", prior: Prior, values: Arrays, outputs: Arrays, check
     if not (exponents := fixed_combination(prior, values)):
         return Review(doubts, remarks, notes)
 
+    middle = {name: np.median(x) for name, x in prior.sample(4000, 0).items()}
+
     def combination(draws: Arrays) -> NDArray:
-        return np.sum([power * np.log10(draws[name]) for name, power in exponents.items()], axis=0)
+        """Relative to the prior's medians."""
+        return np.sum(
+            [k * np.log10(draws[name] / middle[name]) for name, k in exponents.items()], axis=0
+        )
 
     formula = " ".join(f"{name}^{power:.2f}" for name, power in exponents.items())
     remarks.append(

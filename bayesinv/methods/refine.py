@@ -1,0 +1,94 @@
+"""For a slow forward model: the exact posterior within a budget of calls.
+
+An emulator is trained on draws from the prior, then retrained on draws from its own posterior,
+under error bars that shrink to the true ones. The last of the calls weight its posterior's draws.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesinv.core.progress import progress
+from bayesinv.core.simulations import Simulations
+from bayesinv.core.target import Target
+from bayesinv.methods import smc
+from bayesinv.methods.correction import MOST_PARETO_K, Weighed
+from bayesinv.methods.job import CHAINS, Answer, Job
+from bayesinv.methods.surrogate import Surrogate
+from bayesinv.methods.tempering import temper
+from bayesinv.networks.emulator import Emulator
+from bayesinv.networks.loop import fit, seeded
+from bayesinv.networks.settings import settings_for
+
+DEFAULT_BUDGET = 10_000
+_PRIOR_SHARE = 0.15
+_ROUND_SHARE = 0.1
+_WIDENINGS = (6.0, 2.5, 1.5)  # of the error bars, in each round
+_STEPS = 1500
+
+
+def sample(job: Job) -> Iterator[Answer]:
+    target, rng, budget = job.target, job.rng, job.budget or DEFAULT_BUDGET
+    # A cut on an output costs a call to decide, so the emulator learns it as it learns failures.
+    uncut = copy.copy(target.problem)
+    uncut.prior = copy.copy(target.prior)
+    uncut.prior.cuts = None
+    vars(uncut.prior).pop("log_acceptance", None)
+
+    def surrogate(emulator: Emulator, widening: float) -> Surrogate:
+        observed = replace(
+            target.observations, sigmas=widening * target.observations.sigmas, problem=uncut
+        )
+        return Surrogate(Target(uncut, observed), emulator)
+
+    with progress("Refining an emulator", len(_WIDENINGS) + 1) as advance:
+        rounds = [
+            _simulate(target, uncut.prior.sample_coordinates(int(_PRIOR_SHARE * budget), rng))
+        ]
+        for widening in (*_WIDENINGS, 1.0):
+            with seeded(seed := int(rng.integers(2**31))):
+                emulator = Emulator(
+                    uncut, settings_for("emulator", {"steps": _STEPS, "batch": 256})
+                )
+            _train(emulator, rounds, seed)
+            advance(1)
+            if widening > 1:
+                draws = temper(
+                    surrogate(emulator, widening), rng, int(_ROUND_SHARE * budget)
+                ).coordinates
+                rounds.append(_simulate(target, draws[:, rng.permutation(draws.shape[1])]))
+
+    density = surrogate(emulator, 1.0)
+    proposed = smc.runs(density, rng, (budget - target.calls) // CHAINS)
+    log_density = np.add(*density(proposed.flat)).reshape(CHAINS, -1)
+    weighed = Weighed(job, Answer(proposed.coordinates, log_density=log_density))
+    answer = weighed.by_importance()
+    doubts = proposed.doubts
+    if (shape := answer.notes["pareto_k"]) >= MOST_PARETO_K:
+        doubts += (
+            f"the emulator is too poor to be corrected (Pareto k {shape:.2f}); raise the budget",
+        )
+    notes = answer.notes | weighed.notes | {"correction": "importance weights", "budget": budget}
+    yield replace(
+        answer, notes=notes, doubts=doubts, prior_draws=rounds[0].select(rounds[0].solved)
+    )
+
+
+def _simulate(target: Target, coordinates: NDArray) -> Simulations:
+    _, log_likelihood, outputs, run = target.evaluate(coordinates)
+    return Simulations(
+        coordinates[:, run], np.where(log_likelihood[run] > -np.inf, outputs, np.nan)
+    )
+
+
+def _train(emulator: Emulator, rounds: list[Simulations], seed: int) -> None:
+    """The newest round counts twice, and a part of it that is held out gives the emulator's error."""
+    held = max(20, rounds[-1].outputs.shape[1] // 10)
+    test, newest = rounds[-1].select(slice(held)), rounds[-1].select(slice(held, None))
+    training = Simulations.join([*rounds[:-1], newest, newest])
+    emulator.adapt(training)
+    fit(emulator, emulator.rows(training), emulator.rows(test), seed)
+    emulator.assess(test)

@@ -1,0 +1,146 @@
+"""A problem with no forward model to call, only a table of simulations that were run earlier."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayesinv.core.errors import InputError, located
+from bayesinv.core.files import PathLike, read_text
+from bayesinv.core.model import Model, Review
+from bayesinv.core.noise import CorrelatedGaussian
+from bayesinv.core.observations import Observations, observe
+from bayesinv.core.prior import Arrays, Prior
+from bayesinv.core.problem import About, Problem
+from bayesinv.core.simulations import Simulations
+from bayesinv.core.tables import Numbers, normalise, read_rows
+from bayesinv.networks.store import MissingNetworkError, load_network
+from bayesinv.networks.training import train
+
+MAX_BYTES = 200_000_000
+LEAST_ROWS = 100
+
+
+def table_problem(
+    prior: Prior | Mapping[str, Any],
+    table: PathLike | Mapping[str, ArrayLike],
+    *,
+    units: Mapping[str, str] | None = None,
+    **training: Any,
+) -> Problem:
+    """An emulator of ``table`` stands in for the forward model, so no result can be trusted.
+
+    ``table`` is a CSV file or a mapping of columns: one for each free parameter, and the rest
+    outputs, empty or NaN where a model failed. It must span the prior. The emulator is trained on
+    first use, with any ``training`` settings, and kept.
+    """
+    prior = prior if isinstance(prior, Prior) else Prior(prior, units=units)
+    with located(table if isinstance(table, str | os.PathLike) else "table"):
+        columns = _read(Path(table), prior) if isinstance(table, str | os.PathLike) else table
+        lookup = _Lookup(prior, {str(name): np.asarray(columns[name]) for name in columns})
+    return Problem(
+        prior,
+        _Emulated(Problem(prior, lookup, units=units, about=About("table")), lookup, training),
+        units=units,
+    )
+
+
+class _Lookup(Model):
+    """The nearest rows' mean. It is never inverted, but it gives the table a fingerprint."""
+
+    def __init__(self, prior: Prior, columns: Arrays) -> None:
+        self._prior, self.units = prior, {name: "" for name in columns if name not in prior.names}
+        try:
+            outputs = np.array([columns[name] for name in self.units], dtype=float)
+            coordinates = prior.coordinates(columns)
+            rows = Simulations(coordinates, outputs).select(prior.allows(coordinates))
+        except InputError:
+            raise
+        except (ValueError, IndexError, TypeError):
+            raise InputError(
+                "needs columns of numbers, all of one length, and at least one output"
+            ) from None
+        if (count := rows.solved.sum()) < LEAST_ROWS:
+            raise InputError(
+                f"has {count} solved rows within the prior; give at least {LEAST_ROWS}"
+            )
+        reached = prior.to_unbounded(rows.coordinates)
+        for name in np.array(prior.free)[
+            (reached.min(axis=1) > -1.5) | (reached.max(axis=1) < 1.5)
+        ]:
+            raise InputError(f"does not span the prior of {name}; narrow that prior, or add rows")
+        self.rows = rows.select(np.random.default_rng(0).permutation(rows.outputs.shape[1]))
+
+    def __call__(self, values: Arrays) -> Arrays:
+        known, outputs = self.rows.select(self.rows.solved)
+        spread = known.std(axis=1, keepdims=True)
+        weights = [
+            np.exp(-(((known - x[:, None]) / spread) ** 2).mean(axis=0))
+            for x in self._prior.coordinates(values).T
+        ]
+        return dict(
+            zip(self.units, outputs @ np.transpose(weights) / np.sum(weights, axis=1), strict=True)
+        )
+
+
+class _Emulated(Model):
+    trains_on_demand = True
+
+    def __init__(self, source: Problem, lookup: _Lookup, training: dict[str, Any]) -> None:
+        self._source, self._rows, self._training, self.units = (
+            source,
+            lookup.rows,
+            training,
+            lookup.units,
+        )
+
+    @cached_property
+    def _emulator(self) -> Any:
+        try:
+            return load_network(self._source, "emulator")
+        except MissingNetworkError:
+            train(self._source, "emulator", data=self._rows, **{"batch": 256, **self._training})
+            return load_network(self._source, "emulator")
+
+    def __call__(self, values: Arrays) -> Arrays:
+        solved = (self._emulator.log_validity(values) > np.log(0.5)).numpy()
+        return {
+            name: np.where(solved, x.numpy(), np.nan) for name, x in self._emulator(values).items()
+        }
+
+    def observe(self, problem: Problem, observed: Any) -> Observations:
+        """The emulator's error on held-out rows is added to the error bars."""
+        found = observe(self._source, observed)
+        return (
+            replace(found, noise=CorrelatedGaussian(self._emulator.covariance(found)))
+            if found.names
+            else found
+        )
+
+    def review(self, values: Arrays, outputs: Arrays) -> Review:
+        return Review(
+            ["no exact check was possible: an emulator of a table stands in for the forward model"]
+        )
+
+
+def _read(path: Path, prior: Prior) -> dict[str, NDArray]:
+    names = {normalise(name): name for name in prior.names}
+    rows = read_rows(read_text(path, MAX_BYTES), [[normalise(name) for name in prior.free]], {})
+    number, table = Numbers([cell for row in rows[:500] for cell in row.cells.values()]), []
+    header = [name for name in (rows[0].cells if rows else names) if name]
+    for line, cells, fault in rows:
+        with located(f"line {line}"):
+            if fault:
+                raise InputError(fault)
+            table.append(
+                [np.nan if cells[n].lower() in ("", "nan") else number(cells[n]) for n in header]
+            )
+    return {
+        names.get(n, n): x
+        for n, x in zip(header, np.reshape(table, (-1, len(header))).T, strict=True)
+    }

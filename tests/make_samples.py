@@ -1,0 +1,45 @@
+"""Writes a small sample of each stored format, under the running Python's name.
+
+Run it for a new format version or a new Python. Samples that exist stay, for later releases to open.
+"""
+
+import sys
+
+import numpy as np
+from support import DATA, ROOT, Linear
+
+import bayesinv
+from bayesinv.core.netcdf import FORMAT_VERSION
+from bayesinv.physics import mhd
+from bayesinv.problems.europa import design, tracks
+
+if __name__ == "__main__":
+    folder = (
+        DATA
+        / "formats"
+        / f"version-{FORMAT_VERSION}-python-{sys.version_info.major}.{sys.version_info.minor}"
+    )
+    folder.mkdir()
+    problem = Linear.problem()
+    bayesinv.save_result(
+        bayesinv.invert(problem, Linear.observed, seed=0, draws=600), folder / "result.nc"
+    )
+    bayesinv.simulate(problem, 200, folder / "simulations.nc", seed=0)
+    for kind in ("npe", "emulator"):
+        bayesinv.train(
+            problem, kind, out=folder, width=16, depth=1, steps=400, batch=128, simulations=5000
+        )
+    bayesinv.catalogue(
+        bayesinv.load_problem("giant"),
+        ROOT / "examples/data/planets.csv",
+        folder,
+        seed=0,
+        draws=100,
+    )
+    for name in ("catalogue.csv", "skipped.csv", "heavy-elements.png"):
+        (folder / name).unlink()
+    solver = mhd.Solver(dx=1 / 6, box=10, duration=1)
+    made = tracks.sample_tracks(
+        solver, ((point, mhd.solve(solver, point)) for point in design.conditions(10))
+    )
+    tracks.write_tracks(made.select(np.arange(0, 1920, 192)), solver, folder / "tracks.nc")

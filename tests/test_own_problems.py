@@ -1,0 +1,148 @@
+"""Likelihoods, tables and slow models, as a user would state them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+from support import ROOT, SMALL, Linear, draws, shared
+
+import bayesinv
+from bayesinv import InputError, Problem, Uniform
+from bayesinv.core.forward import UserModel
+
+SCRIPT = """
+import numpy as np, bayesinv
+def log_likelihood(p, data):
+    return (data["n"] * np.log(p["rate"][:, None]) - p["rate"][:, None]).sum(axis=1)
+counts = bayesinv.likelihood_problem(
+    {"rate": bayesinv.Uniform(0, 20)}, log_likelihood, lambda p, rng: {"n": rng.poisson(p["rate"], 3)}
+)
+alone = bayesinv.likelihood_problem({"rate": bayesinv.Uniform(0, 20)}, lambda p: 12 * np.log(p["rate"]) - 3 * p["rate"])
+"""
+GAMMA = scipy.stats.gamma(13, scale=1 / 3)
+
+
+@pytest.fixture(autouse=True)
+def small_networks(monkeypatch):
+    monkeypatch.setattr(
+        UserModel, "training", lambda self, kind: SMALL | {"steps": 300, "simulations": 8000}
+    )
+
+
+@pytest.fixture
+def script(tmp_path):
+    (tmp_path / "my.py").write_text(SCRIPT)
+    (tmp_path / "n.csv").write_text("observable,value\nn[0],3\nn[1],5\nn[2],4\n")
+    return tmp_path / "my.py"
+
+
+@pytest.mark.parametrize("method", ["smc", "emcee", "emcee-emulator", "mdn"])
+@pytest.mark.parametrize(("name", "observed"), [("counts", {"n": [3, 5, 4]}), ("alone", {})])
+def test_a_log_likelihood_gives_its_closed_form(script, method, name, observed):
+    result = bayesinv.invert(bayesinv.load_problem(f"{script}:{name}"), observed, method, seed=0)
+    assert result.attrs["verdict"] == "trusted", result.attrs["verdict_reasons"]
+    assert scipy.stats.kstest(draws(result, "rate"), GAMMA.cdf).statistic < 0.045
+    assert (
+        scipy.stats.kstest(draws(result, "rate"), scipy.stats.gamma(11, scale=1 / 3).cdf).statistic
+        > 0.1
+    )
+
+
+def test_a_script_works_in_every_command(command, script, caplog):
+    for words in [
+        ["problems", "my.py:counts"],
+        ["invert", "my.py:alone"],
+        ["invert", "my.py:counts", "n.csv", "--out", "r.nc"],
+        ["report", "r.nc"],
+        ["simulate", "my.py:counts", "-n", 3000, "--out", "s.nc"],
+        ["train", "my.py:counts", "--network", "npe", "--data", "s.nc"],
+        ["compare", "my.py:counts", "n.csv", "--methods", "npe", "--out", "c", "--seed", 0],
+        ["calibrate", "my.py:counts", "-n", 20, "--seed", 0],
+    ]:
+        assert command(*words).status == 0, words
+    assert "training the" not in caplog.text  # compare found the network that train had kept
+    assert list(bayesinv.load_result("r.nc")["observed_data"]["n"].values) == [3, 5, 4]
+    assert "add a simulator" in command("calibrate", "my.py:alone").err
+    assert "give OBSERVED" in command("invert", "my.py:counts").err
+    assert "Did you mean 'counts'" in command("problems", "my.py:count").err
+
+
+def test_a_network_is_trained_once_for_each_model(caplog):
+    def solve(slope):
+        caplog.clear()
+        problem = Problem({"a": Uniform(0, 1)}, lambda p: {"y": slope * p["a"]})
+        found = bayesinv.invert(problem, {"y": (0.5, 0.05)}, "mdn", seed=0)
+        assert draws(found, "a").mean() == pytest.approx(0.5 / slope, abs=0.01)
+        return "training the mdn" in caplog.text
+
+    assert [solve(1), solve(1), solve(2), solve(1)] == [True, False, True, False]
+
+
+def test_a_table_of_simulations_is_inverted_but_not_trusted(tmp_path):
+    problem = Linear.problem()
+    models = problem.prior.sample(3000, seed=0)
+    pd.DataFrame(models | problem.forward(models)).to_csv(
+        tmp_path / "t.csv", sep=";", decimal=",", index=False
+    )
+    stated = bayesinv.table_problem(problem.prior, tmp_path / "t.csv", steps=600, width=32)
+    result = bayesinv.invert(stated, Linear.observed, seed=0)
+    assert Linear.distance(result, Linear.observed) < 0.06
+    assert (
+        result.attrs["verdict"] == "untrusted"
+        and "no exact check was possible" in result.attrs["verdict_reasons"]
+    )
+    with pytest.raises(InputError, match=r"t.csv: does not span the prior of a"):
+        bayesinv.table_problem({"a": Uniform(-30, 30), "b": Uniform(-5, 1)}, tmp_path / "t.csv")
+
+
+def test_a_slow_model_keeps_to_its_budget(monkeypatch):
+    from bayesinv.methods import refine
+
+    monkeypatch.setattr(refine, "_STEPS", 300)
+    fast, calls = Linear.problem(), []
+
+    def slow(p):
+        calls.append(len(p["a"]))
+        return fast.forward(p)
+
+    problem = Problem(fast.prior, slow)
+    calls.clear()
+    result = bayesinv.invert(problem, Linear.observed, budget=3000, seed=0)
+    assert sum(calls) == result.attrs["forward_calls"] <= 3000
+    assert result.attrs["verdict"] == "trusted" and Linear.distance(result, Linear.observed) < 0.05
+    with pytest.raises(InputError, match="cannot keep to a budget"):
+        bayesinv.invert(problem, Linear.observed, "smc", budget=3000)
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "mass"),
+    [("europa-interior", "europa_moi.csv", 4.8e22), ("titan", "titan.csv", 1.3452e23)],
+)
+def test_other_moons_are_prior_files_alone(name, file, mass):
+    result = bayesinv.invert(bayesinv.load_problem(name), ROOT / "examples/data" / file, seed=0)
+    assert result.attrs["verdict"] == "trusted"
+    profile = result["profiles"]["density"].sel(quantile=0.5)
+    weighed = (4e9 * np.pi * profile["radius"] ** 2 * profile).integrate("radius")
+    assert float(weighed) == pytest.approx(mass, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "task", ["two_moons", "slcp", "gaussian_mixture", "gaussian_linear_uniform"]
+)
+def test_sbibm_tasks_match_their_reference_posteriors(task):
+    problem = bayesinv.load_problem(f"{ROOT}/examples/sbibm_tasks.py:{task}")
+    x = pd.read_csv(shared("sbibm", task, "1", "observation.csv")).values[0]
+    result = bayesinv.invert(
+        problem, {"x": x if problem.model.stochastic else (x, 0.1**0.5)}, seed=0
+    )
+    distances = [
+        max(
+            scipy.stats.ks_2samp(draws(result, name), column).statistic
+            for name, column in zip(problem.prior.names, reference.values.T, strict=True)
+        )
+        for reference in (
+            pd.read_csv(shared("sbibm", task, n, "reference_posterior_samples.csv.bz2"))
+            for n in "12"
+        )
+    ]
+    assert result.attrs["verdict"] == "trusted" and distances[0] < 0.04 < 0.1 < distances[1]

@@ -1,0 +1,74 @@
+"""The docs' examples run, and imports go one way."""
+
+import ast
+import re
+import runpy
+import shlex
+import shutil
+import sys
+
+import pytest
+from support import ROOT, SMALL
+
+import bayesinv
+from bayesinv.core.forward import UserModel
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MAY_IMPORT = {
+    "physics": set(),
+    "core": set(),
+    "networks": {"core"},
+    "checks": {"core"},
+    "methods": {"core", "networks", "checks"},
+    "problems": {"core", "physics", "networks"},
+    "report": {"core", "checks", "networks"},
+}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_go_one_way(package):
+    imported = set()
+    for path in (ROOT / "bayesinv" / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                imported |= {f"{node.module}.{alias.name}" for alias in node.names}
+            elif isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+    ours = {name.split(".")[1] for name in imported if name.startswith("bayesinv.")}
+    assert imported and ours - {package} <= MAY_IMPORT[package]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_a_pages_examples_run_and_its_links_lead_somewhere(page, command, tmp_path, monkeypatch):
+    """Python and console blocks run. Blocks marked "sh" take minutes, or need the reader's files."""
+    monkeypatch.setattr(UserModel, "training", lambda self, kind: SMALL | {"steps": 200})
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    text, names = page.read_text(), {}
+    for kind, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):
+        if kind == "python":
+            exec(code, names)
+        for line in re.findall(r"^\$ bayesinv (.*)", code, re.MULTILINE):
+            assert (
+                command(
+                    *shlex.split(line), *(["--seed", 0] if line.startswith("invert") else [])
+                ).status
+                == 0
+            ), line
+    for link in re.findall(r"\]\(([^)#:]+)[)#]", text):
+        assert (page.parent / link).exists(), link
+
+
+def test_the_reference_lists_every_public_name():
+    text = (ROOT / "docs/api.md").read_text()
+    assert [
+        name for name in bayesinv.__all__ if f"`{name}" not in text or not getattr(bayesinv, name)
+    ] == []
+
+
+def test_the_demo(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["ganymede.py", str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples/ganymede.py"))
+    for name in ("measured", "synthetic-juice"):
+        assert bayesinv.load_result(tmp_path / f"{name}.nc").attrs["verdict"] == "trusted"
+        assert len(list((tmp_path / name).glob("*.png"))) == 6
+    assert "SYNTHETIC" in (tmp_path / "synthetic-juice.html").read_text()
