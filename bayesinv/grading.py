@@ -26,6 +26,7 @@ from bayesinv.core.simulations import draw_block
 from bayesinv.core.target import Target
 from bayesinv.inversion import Inversion
 from bayesinv.methods import METHODS
+from bayesinv.methods.views import MOST_INPUTS
 
 DEFAULT_METHODS = ("smc", "emcee", "nuts", "slice", "npe", "mdn", "mc-dropout")
 MOST_TRUTHS = 100_000
@@ -106,9 +107,10 @@ def calibrate(
         return [inversion.efficiency, *((draws[name] < true[name][i]).mean() for name in varying)]
 
     # Here each inversion uses every core; on a cluster, each worker takes whole inversions.
-    rows, at_once = [], 4 * workers() if remote() else 1
-    with progress(f"Calibrating {method}", truths) as advance:
-        for start in range(0, truths, at_once):
+    # The first runs here in any case, and trains any network that the others need.
+    rows, at_once = [solve(0)], 4 * workers() if remote() else 1
+    with progress(f"Calibrating {method}", truths - 1) as advance:
+        for start in range(1, truths, at_once):
             rows += map_tasks(solve, part := range(truths)[start : start + at_once])
             advance(len(part))
     efficiencies, *ranks = np.transpose(rows)
@@ -147,8 +149,11 @@ def _synthetic(
     sigmas = np.broadcast_to(template.sigmas[:, None], outputs.shape)
     if isinstance(errors, int | float):  # with a floor, for an observable that passes through zero
         sigmas = errors * np.maximum(abs(outputs), 0.01 * outputs.std(axis=1)[:, None] + 1e-300)
+    if len(outputs) > MOST_INPUTS:  # then a network serves only one set of error bars
+        sigmas = np.broadcast_to(np.median(sigmas, axis=1)[:, None], outputs.shape)
     noisy = outputs + sigmas * target.noise.sample(rng, *outputs.shape)
-    return true, lambda i: replace(template, values=noisy[:, i], sigmas=sigmas[:, i])
+    first = replace(template, values=noisy[:, 0], sigmas=sigmas[:, 0])
+    return true, lambda i: replace(first, values=noisy[:, i], sigmas=sigmas[:, i], like=first)
 
 
 def degeneracy(

@@ -37,7 +37,7 @@ def effective_draws(runs):
 def run_emcee(target, seed, rounds, steps, walkers=256):
     """Well-run vectorised emcee. Yields every parameter's draws so far, after each round of steps.
 
-    It uses differential evolution, and restarts twice from its better half so that no walker sticks.
+    It restarts twice from its better half, so that no walker stays stuck.
     """
     import emcee
     import numpy as np

@@ -1,4 +1,4 @@
-"""The MHD solver's speed and convergence, the surrogates' speed, and recovery of solver-made flybys.
+"""The MHD solver's speed and convergence, the surrogates' speed, and recovery of its flybys.
 
 Usage: python benchmarks/europa.py [FOLDER]
 
@@ -43,7 +43,8 @@ for kind in ("field", "transformer"):
     setup, track = cpu_seconds(lambda n=network: n.along(plan.position, plan.field[0]))
     each = cpu_seconds(lambda track=track: track(draws), 3)[0] / len(draws)
     print(
-        f"{kind}, {len(plan.time)} points: {each * 1e6:.1f} microseconds a flyby ({seconds / each:,.0f} times "
+        f"{kind}, {len(plan.time)} points: {each * 1e6:.1f} microseconds a "
+        f"flyby ({seconds / each:,.0f} times "
         f"the solver) after {setup:.1f} s of set-up; the network alone, {direct / 8 * 1e3:.1f} ms"
     )
 
@@ -66,6 +67,7 @@ if sys.argv[1:]:
         track = problem.model.surrogate.along(plan.position, np.array(truth.background))
         errors.append(np.abs(track(np.array([truth[:4]]))[0] - exact).mean(axis=0))
     print(
-        f"{len(ranks)} solver-made flybys; surrogate error as used {np.mean(errors, axis=0).round(2)} nT"
+        f"{len(ranks)} solver-made flybys; surrogate error as used "
+        f"{np.mean(errors, axis=0).round(2)} nT"
     )
     print(calibration_table(assess(dict(zip(design.RANGES, np.array(ranks).T, strict=True)))))

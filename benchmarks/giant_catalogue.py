@@ -1,8 +1,6 @@
 """A catalogue beside calling invert on each planet, both on all cores.
 
-Usage: python benchmarks/giant_catalogue.py TABLE [COPIES]
-
-With COPIES, the usable rows are also run that many times over, with jittered values.
+Usage: python benchmarks/giant_catalogue.py TABLE
 """
 
 import resource
@@ -47,24 +45,23 @@ with tempfile.TemporaryDirectory() as folder:
                 max(ks_distance(x.values, alone["posterior"][n].values) for n, x in ours)
             )
     print(
-        f"invert: {np.mean(times):.2f} s a planet; ratio {np.mean(times) * len(entries) / together:.1f}"
+        f"invert: {np.mean(times):.2f} s a planet; ratio "
+        f"{np.mean(times) * len(entries) / together:.1f}"
     )
     print(
-        f"largest KS distance of each of 20 planets: median {np.median(distances):.3f}, worst {max(distances):.3f}"
+        "largest KS distance of each of 20 planets: median "
+        f"{np.median(distances):.3f}, worst {max(distances):.3f}"
     )
 
-    if sys.argv[2:]:
-        rows = []
-        for i, entry in enumerate(entries * int(sys.argv[2])):
-            observed, row = entry.observations, {"name": f"synthetic {i}"}
-            for name, x, minus, plus in zip(
-                observed.names, observed.values, *observed.error_bars, strict=True
-            ):
-                row |= {
-                    name: x * rng.normal(1, 0.005),
-                    f"{name}_minus": minus,
-                    f"{name}_plus": plus,
-                }
-            rows.append(row)
-        write_rows(Path(folder, "large.csv"), rows)
-        print(f"time ratio {run(Path(folder, 'large.csv'), folder) / together:.1f}")
+    rows = []
+    for entry in entries[::10]:
+        observed, row = entry.observations, {"name": entry.name}
+        for name, *numbers in zip(
+            observed.names, observed.values, *observed.error_bars, strict=True
+        ):
+            row |= dict(zip([name, f"{name}_minus", f"{name}_plus"], numbers, strict=True))
+        rows.append(row)
+    write_rows(Path(folder, "tenth.csv"), rows)
+    print(
+        f"ten times the rows take {together / run(Path(folder, 'tenth.csv'), folder):.1f} times as long"
+    )

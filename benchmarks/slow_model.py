@@ -37,5 +37,6 @@ for seed in range(seeds):
             break
     needed.append(target.calls)
 print(
-    f"emcee, stopped as soon as it is within 0.05: {needed} calls; ratio {np.median(needed) / budget:.0f}"
+    f"emcee, stopped as soon as it is within 0.05: {needed} calls; ratio "
+    f"{np.median(needed) / budget:.0f}"
 )

@@ -9,9 +9,9 @@ from pathlib import Path
 import bayesinv
 from bayesinv.report.summary import comparison_table
 
-# The Solar System's two have the 1% tolerance of Zhao & Ni (2022), far wider than their true errors,
-# which a two-layer model cannot meet. For the CoRoT planets (Deeg et al. 2010; Fridlund et al. 2010)
-# the equilibrium temperature stands in for the one at 1 bar, as it does in that study.
+# Jupiter and Saturn have the 1% tolerance of Zhao & Ni (2022), since a two-layer model cannot meet
+# their true errors. For the CoRoT planets (Deeg et al. 2010; Fridlund et al. 2010) the equilibrium
+# temperature stands in for the one at 1 bar, as it does in that study.
 PLANETS = {
     "jupiter": {
         "mass": (1.0, 0.01),

@@ -1,4 +1,4 @@
-"""Run by ``make test-installed``. It compiles everything afresh, so it is not in the usual suite."""
+"""Run by ``make test-installed``. It compiles everything afresh, so it is kept apart."""
 
 import os
 import subprocess

@@ -1,6 +1,6 @@
 """Writes a small sample of each stored format, under the running Python's name.
 
-Run it for a new format version or a new Python. Samples that exist stay, for later releases to open.
+Run it for a new format version or a new Python. Older samples stay, for later releases to open.
 """
 
 import sys

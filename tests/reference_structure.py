@@ -18,7 +18,7 @@ def row(table, grid, at):
 
 @np.errstate(all="ignore")
 def radius(eos, mass, core_mass, z, surface_temperature, spin, rtol=1e-5):
-    """In m, or NaN. Searches for the pressure at the core's boundary, and for that at the centre."""
+    """In m, or NaN. Searches for the pressure at the core's boundary, and at the centre."""
     log_t, gas, heavy = row(
         eos.adiabats, tables.SURFACE_TEMPERATURES, np.log(surface_temperature)
     ).T

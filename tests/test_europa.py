@@ -43,7 +43,8 @@ def pds_lines(count=600):
     """A synthetic table in the archive's layout, three rows to a second."""
     plan = flybys.planned_flyby(cadence=1 / 3).select(slice(5200, 5200 + count))
     return [
-        f"1999-01-01T10:{i // 180:02}:{i % 180 / 3:06.3f}  55.00 -173.00 -412.00 450.22 {x:.5f} {y:.5f} {z:.5f}"
+        f"1999-01-01T10:{i // 180:02}:{i % 180 / 3:06.3f}  55.00 -173.00 "
+        f"-412.00 450.22 {x:.5f} {y:.5f} {z:.5f}"
         for i, (x, y, z) in enumerate(plan.position)
     ]
 

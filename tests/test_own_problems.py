@@ -14,10 +14,11 @@ SCRIPT = """
 import numpy as np, bayesinv
 def log_likelihood(p, data):
     return (data["n"] * np.log(p["rate"][:, None]) - p["rate"][:, None]).sum(axis=1)
+prior = {"rate": bayesinv.Uniform(0, 20)}
 counts = bayesinv.likelihood_problem(
-    {"rate": bayesinv.Uniform(0, 20)}, log_likelihood, lambda p, rng: {"n": rng.poisson(p["rate"], 3)}
+    prior, log_likelihood, lambda p, rng: {"n": rng.poisson(p["rate"], 3)}
 )
-alone = bayesinv.likelihood_problem({"rate": bayesinv.Uniform(0, 20)}, lambda p: 12 * np.log(p["rate"]) - 3 * p["rate"])
+alone = bayesinv.likelihood_problem(prior, lambda p: 12 * np.log(p["rate"]) - 3 * p["rate"])
 """
 GAMMA = scipy.stats.gamma(13, scale=1 / 3)
 
@@ -78,6 +79,16 @@ def test_a_network_is_trained_once_for_each_model(caplog):
     assert [solve(1), solve(1), solve(2), solve(1)] == [True, False, True, False]
 
 
+def test_calibration_trains_one_network_for_many_observables(caplog):
+    x = np.linspace(0, 1, 80)
+    problem = Problem(
+        {"a": Uniform(1, 2), "b": Uniform(1, 2)},
+        lambda p: {"y": np.outer(p["a"], x) + p["b"][:, None]},
+    )
+    result = bayesinv.calibrate(problem, "mdn", truths=20, errors=0.1, seed=0)
+    assert result.attrs["verdict"] == "trusted" and caplog.text.count("training the mdn") == 1
+
+
 def test_a_table_of_simulations_is_inverted_but_not_trusted(tmp_path):
     problem = Linear.problem()
     models = problem.prior.sample(3000, seed=0)
@@ -95,10 +106,7 @@ def test_a_table_of_simulations_is_inverted_but_not_trusted(tmp_path):
         bayesinv.table_problem({"a": Uniform(-30, 30), "b": Uniform(-5, 1)}, tmp_path / "t.csv")
 
 
-def test_a_slow_model_keeps_to_its_budget(monkeypatch):
-    from bayesinv.methods import refine
-
-    monkeypatch.setattr(refine, "_STEPS", 300)
+def test_a_slow_model_keeps_to_its_budget():
     fast, calls = Linear.problem(), []
 
     def slow(p):

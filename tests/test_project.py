@@ -40,7 +40,7 @@ def test_imports_go_one_way(package):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(page, command, tmp_path, monkeypatch):
-    """Python and console blocks run. Blocks marked "sh" take minutes, or need the reader's files."""
+    """Python and console blocks run. Those marked "sh" take minutes, or need other files."""
     monkeypatch.setattr(UserModel, "training", lambda self, kind: SMALL | {"steps": 200})
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     text, names = page.read_text(), {}

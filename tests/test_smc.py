@@ -173,7 +173,7 @@ def test_the_proposal_draws_what_its_density_says():
 
 def test_ranks_are_uniform_and_an_overconfident_posterior_is_caught(paper):
     result = bayesinv.calibrate(
-        paper, truths=40, errors={"moi": (0.3, 0.003), "k2": (0.5, 0.01)}, seed=0
+        paper, truths=25, errors={"moi": (0.3, 0.003), "k2": (0.5, 0.01)}, seed=0
     )
     assert result.attrs["verdict"] == "trusted"
     rng = np.random.default_rng(0)

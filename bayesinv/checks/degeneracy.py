@@ -14,7 +14,7 @@ from bayesinv.core.errors import InputError, unknown
 from bayesinv.core.prior import Prior
 from bayesinv.core.target import Target
 
-MOST_MISSED = 0.5
+MOST_MISSED = 0.4  # an exact posterior misses about 0.2 at most, as 3 sigma is wider than 98%
 _SIGMAS = 3.0
 _LEAST_MATCHES = 50
 _SURVEYED = 1000
@@ -28,7 +28,7 @@ class Degeneracy(NamedTuple):
     fitting: tuple[float, float]
     """Their central 98%."""
     posterior: tuple[float, float]
-    """Its central 99.8%."""
+    """Its central 98%."""
 
     @property
     def missed(self) -> float:
@@ -75,7 +75,7 @@ def resample(
         name: Degeneracy(
             matches,
             tuple(np.quantile(matches, [0.01, 0.99])),
-            tuple(np.quantile(posterior[name], [0.001, 0.999])),
+            tuple(np.quantile(posterior[name], [0.01, 0.99])),
         )
         for name, matches in prior.reported(prior.values(redrawn[:, fits])).items()
         if np.ptp(matches) > 0 and not np.allclose(matches, before[name][fits], rtol=1e-12, atol=0)
@@ -96,8 +96,8 @@ def survey(
     """
     worst: dict[str, Degeneracy] = {}
     # With many observations, 3 sigma on each admits models that are ruled out by all together.
-    d, typical = len(exact), np.median(target(exact[:, :: max(1, exact.shape[1] // 200)])[1])
-    floor = typical - (_SIGMAS**2 + _SIGMAS * np.sqrt(2 * d)) / 2
+    typical = np.median(target(exact[:, :: max(1, exact.shape[1] // 200)])[1])
+    floor = typical - _SIGMAS**2 / 2
     for names in [*([name] for name in target.prior.free), *([together] if together else [])]:
         results = resample(target, coordinates, coordinates, names, _SURVEYED, rng, floor)
         if not results and exact is not coordinates:

@@ -99,7 +99,8 @@ def catalogue(
     )
     verdicts = [record["verdict"] for record in records]
     print(
-        f"Inverted {len(records)}: {verdicts.count('trusted')} trusted, {verdicts.count('untrusted')} untrusted"
+        f"Inverted {len(records)}: {verdicts.count('trusted')} trusted, "
+        f"{verdicts.count('untrusted')} untrusted"
     )
     print(f"Skipped {len(skipped)}")
     for reason, count in Counter(entry.skipped for entry in skipped).most_common(12):

@@ -28,7 +28,7 @@ Observed = Annotated[
     Path | None,
     typer.Argument(
         metavar="OBSERVED",
-        help="A table of observable,value,sigma and optionally unit. For Europa, a magnetometer file.",
+        help="A table of observable,value,sigma,unit. For Europa, a magnetometer file.",
     ),
 ]
 Method = Annotated[str, typer.Option(help=f"One of: {', '.join(METHODS)}. Usually smc.")]

@@ -50,7 +50,9 @@ def plot(kind: str, draws: Mapping[str, NDArray]) -> Any:
     arviz, modern = _arviz()
     import matplotlib.pyplot as plt
 
-    data, n = _dataset(draws), len(draws)
+    # A DataTree takes a slash in a name for a path, and units have slashes.
+    slash = "\N{DIVISION SLASH}" if modern else "/"
+    data, n = _dataset({name.replace("/", slash): x for name, x in draws.items()}), len(draws)
     rows = -(-n // 3)
     size = {"trace": (11, 1.3 * n + 0.5), "rank": (11, 2 * rows), "pair": (1.3 * n + 2,) * 2}[kind]
     with warnings.catch_warnings(), plt.rc_context({"font.size": 8}):

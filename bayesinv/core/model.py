@@ -61,6 +61,8 @@ class Model:
     measurable: tuple[str, ...] = ()
     """The outputs that can be observed, if not all of them."""
     thread_safe = True
+    surrogates: tuple[str, ...] = ()
+    """The kinds of network that the model itself is built on."""
     stochastic = False
     """Whether the outputs already hold their noise."""
     trains_on_demand = False

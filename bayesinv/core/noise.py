@@ -66,7 +66,7 @@ class StudentT:
 
 
 class SplitNormal:
-    """Independent, with unequal error bars: sigma (1 - skew) below a value and sigma (1 + skew) above."""
+    """Independent, with error bars of sigma (1 - skew) below and sigma (1 + skew) above."""
 
     def __init__(self, skew: ArrayLike) -> None:
         self.skew = np.asarray(skew, dtype=float)

@@ -38,6 +38,8 @@ class Observations:
     """Replaces the problem, where the data decide what is to be predicted."""
     simulated: "Observations | None" = None
     """Where the problem's own likelihood holds the data: the data, as its simulator gives them."""
+    like: "Observations | None" = None
+    """Data with the same error bars, whose summaries and networks will serve these too."""
 
     @property
     def error_bars(self) -> tuple[NDArray, NDArray]:
@@ -106,7 +108,8 @@ def _from_mapping(problem: Problem, observed: Mapping[str, Any]) -> Iterator[_En
     for name, given in observed.items():
         shape = problem.shapes.get(name, ())
         try:
-            value, sigma, unit = (*given, "") if len(given) == 2 else given
+            parts: Any = (*given, "") if len(given) == 2 else given
+            value, sigma, unit = parts
             skew = 0.0
             if not shape and np.shape(sigma) == (2,):
                 if not min(sigma) > 0:

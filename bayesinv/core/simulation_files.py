@@ -72,7 +72,7 @@ def simulate(problem: Problem, n: int, out: PathLike, seed: int | None = None) -
 
 
 def _create(problem: Problem, n: int, path: Path, seed: int, fingerprint: Fingerprint) -> None:
-    """Every array is laid out now, so that a kill cannot later catch the file's index half changed."""
+    """Every array is laid out now, so that a kill cannot catch the index half changed."""
     with atomic(path) as partial, h5netcdf.File(partial, "w") as file:
         file.dimensions["simulation"] = n
         for name, shape in (dict.fromkeys(problem.prior.names, ()) | problem.shapes).items():

@@ -46,7 +46,7 @@ def conversion(given: str, wanted: str) -> tuple[float, float]:
 def _registry() -> Any:
     import pint
 
-    registry = pint.UnitRegistry()
+    registry: Any = pint.UnitRegistry()
     for definition in _PLANETARY:
         registry.define(definition)
     return registry

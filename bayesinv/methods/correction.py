@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.arviz import pareto_smooth
-from bayesinv.core.errors import InputError
 from bayesinv.methods import smc
 from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.population import systematic
@@ -78,8 +77,6 @@ class Weighed:
             yield replace(answer, notes=notes | answer.notes | {"correction": "SMC steps"})
 
     def by_importance(self) -> Answer:
-        if not self.valid.any(axis=1).all():
-            raise InputError("none of a chain's draws has a solution; narrow the prior")
         weights, peak = np.zeros(self.valid.shape), self._log_weights.max()
         smoothed, pareto_k = pareto_smooth(self._log_weights[self.valid] - peak)
         weights[self.valid] = np.exp(smoothed)

@@ -108,9 +108,10 @@ def _normal(rng: np.random.Generator, n: int) -> NDArray:
     return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])
 
 
-_compiled = numba.njit(
-    cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy"
-)
+# Reassociation is kept to plain sums. Elsewhere it lets a loop's vector and scalar forms, between
+# which memory addresses decide, round differently, and a seed would then not repeat.
+_compiled = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+_summing = numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 
 
 @_compiled
@@ -165,7 +166,7 @@ def _student(distances: NDArray, heights: NDArray, dof: float, squarings: int) -
     return terms
 
 
-@_compiled
+@_summing
 def _moments(x: NDArray, shares: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """Each component's mass, mean, and scatter matrix about that mean."""
     (d, n), count = x.shape, len(shares)

@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.core.errors import InputError
 from bayesinv.core.progress import progress
 from bayesinv.core.simulations import Simulations
-from bayesinv.core.target import Target
+from bayesinv.core.target import Evaluation, Target
 from bayesinv.methods import smc
 from bayesinv.methods.correction import MOST_PARETO_K, Weighed
 from bayesinv.methods.job import CHAINS, Answer, Job
@@ -27,11 +28,12 @@ DEFAULT_BUDGET = 10_000
 _PRIOR_SHARE = 0.15
 _ROUND_SHARE = 0.1
 _WIDENINGS = (6.0, 2.5, 1.5)  # of the error bars, in each round
-_STEPS = 1500
+_STEPS_EACH = 150  # for each parameter
 
 
 def sample(job: Job) -> Iterator[Answer]:
     target, rng, budget = job.target, job.rng, job.budget or DEFAULT_BUDGET
+    steps = int(np.clip(_STEPS_EACH * len(target.prior.free), 400, 3000))
     # A cut on an output costs a call to decide, so the emulator learns it as it learns failures.
     uncut = copy.copy(target.problem)
     uncut.prior = copy.copy(target.prior)
@@ -48,11 +50,13 @@ def sample(job: Job) -> Iterator[Answer]:
         rounds = [
             _simulate(target, uncut.prior.sample_coordinates(int(_PRIOR_SHARE * budget), rng))
         ]
+        if rounds[0].solved.sum() < 50:
+            raise InputError(
+                "almost no model has a solution; narrow the prior, or raise the budget"
+            )
         for widening in (*_WIDENINGS, 1.0):
             with seeded(seed := int(rng.integers(2**31))):
-                emulator = Emulator(
-                    uncut, settings_for("emulator", {"steps": _STEPS, "batch": 256})
-                )
+                emulator = Emulator(uncut, settings_for("emulator", {"steps": steps, "batch": 256}))
             _train(emulator, rounds, seed)
             advance(1)
             if widening > 1:
@@ -65,6 +69,9 @@ def sample(job: Job) -> Iterator[Answer]:
     proposed = smc.runs(density, rng, (budget - target.calls) // CHAINS)
     log_density = np.add(*density(proposed.flat)).reshape(CHAINS, -1)
     weighed = Weighed(job, Answer(proposed.coordinates, log_density=log_density))
+    if not weighed.valid.any(axis=1).all():
+        yield _nearest(job, rounds)
+        return
     answer = weighed.by_importance()
     doubts = proposed.doubts
     if (shape := answer.notes["pareto_k"]) >= MOST_PARETO_K:
@@ -77,6 +84,23 @@ def sample(job: Job) -> Iterator[Answer]:
     )
 
 
+def _nearest(job: Job, rounds: list[Simulations]) -> Answer:
+    """The best models that were run, for when the emulator points to where there is no solution."""
+    known = Simulations.join([part.select(part.solved) for part in rounds])
+    fits = job.target.log_likelihood(known.outputs)
+    best = np.argsort(-fits)[np.arange(CHAINS * job.per_chain()) % min(100, len(fits))]
+    coordinates, outputs = known.select(best)
+    return Answer(
+        coordinates.reshape(len(coordinates), CHAINS, -1),
+        evaluation=Evaluation(
+            job.target.prior.evaluate(coordinates)[1], fits[best], outputs, np.arange(len(best))
+        ),
+        prior_draws=rounds[0].select(rounds[0].solved),
+        notes={"stand_in": "the best models that were run"},
+        doubts=("the emulator is too poor to be corrected; raise the budget",),
+    )
+
+
 def _simulate(target: Target, coordinates: NDArray) -> Simulations:
     _, log_likelihood, outputs, run = target.evaluate(coordinates)
     return Simulations(
@@ -85,7 +109,7 @@ def _simulate(target: Target, coordinates: NDArray) -> Simulations:
 
 
 def _train(emulator: Emulator, rounds: list[Simulations], seed: int) -> None:
-    """The newest round counts twice, and a part of it that is held out gives the emulator's error."""
+    """The newest round counts twice, and a held-out part of it gives the emulator's error."""
     held = max(20, rounds[-1].outputs.shape[1] // 10)
     test, newest = rounds[-1].select(slice(held)), rounds[-1].select(slice(held, None))
     training = Simulations.join([*rounds[:-1], newest, newest])

@@ -100,7 +100,7 @@ def _thin_coordinates(gram: NDArray, terms: NDArray, d: int) -> list[int]:
     return order
 
 
-_compiled = numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz"})
+_compiled = numba.njit(cache=True, nogil=True, fastmath={"contract"})
 
 
 @_compiled

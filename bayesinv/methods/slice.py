@@ -1,4 +1,7 @@
-"""PyMC's slice sampler on the emulator."""
+"""PyMC's slice sampler on the emulator.
+
+In the unbounded space the prior falls off in every direction, so no slice is endless.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -16,8 +19,6 @@ from bayesinv.methods.surrogate import Surrogate
 
 TUNE = 100
 THINNING = (1, 3)
-# In the unbounded space the prior falls off in every direction, so no slice is endless.
-_MOST_STEPS = 100_000
 
 
 def sample(job: Job) -> Iterator[Answer]:
@@ -32,7 +33,7 @@ def _sample(
     with graph.build_model(surrogate, data), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytensor|numba")
         warnings.simplefilter("ignore", NumbaPerformanceWarning)
-        step = pm.Slice(iter_limit=_MOST_STEPS, rng=rng, compile_kwargs={"mode": "NUMBA"})
+        step = pm.Slice(rng=rng, compile_kwargs={"mode": "NUMBA"})
     chains = np.empty((CHAINS, TUNE + draws, starts.shape[1]))
     with progress("Slice sampling", CHAINS * (TUNE + draws)) as advance:
         for chain, start in zip(chains, starts[:: len(starts) // CHAINS], strict=True):

@@ -70,6 +70,7 @@ def _misfit(target: Target) -> tuple[Callable[[NDArray], NDArray], NDArray]:
 def _summaries(target: Target) -> tuple[Callable[[NDArray], NDArray], NDArray]:
     """Many observations, whitened and projected on the directions that the prior moves most."""
     observed = target.observations
+    target = Target(target.problem, observed.like) if observed.like else target
     _, log_likelihood, outputs, run = target.evaluate(
         target.prior.sample_coordinates(_SIMULATIONS, 0)
     )

@@ -36,7 +36,7 @@ def nodes(grid: tuple[float, float, int]) -> NDArray:
 
 
 def from_cms19(hydrogen: tuple[NDArray, ...], helium: tuple[NDArray, ...]) -> EquationOfState:
-    """From each gas's ``(density, temperature, pressure, entropy)`` in SI, the last two ``(T, rho)``.
+    """From each gas's axes of density and temperature, and pressure and entropy on them, in SI.
 
     The adiabat keeps X S_H + Y S_He constant. Heavy elements follow `fitted_heavy_volume`.
     """
@@ -60,8 +60,8 @@ def from_cms19(hydrogen: tuple[NDArray, ...], helium: tuple[NDArray, ...]) -> Eq
             colder = entropy(guess, pressure) < level
             low, high = np.where(colder, guess, low), np.where(colder, high, guess)
         adiabats.append(guess)
-    volumes = (_bilinear(log_t, x, table) for table in (volume_h, volume_he))
-    return _tabulate(np.array(adiabats).T, *volumes, fitted_heavy_volume)
+    light, heavier = (_bilinear(log_t, x, table) for table in (volume_h, volume_he))
+    return _tabulate(np.array(adiabats).T, light, heavier, fitted_heavy_volume)
 
 
 def fitted_heavy_volume(log_temperature: NDArray, x: NDArray) -> NDArray:
@@ -100,10 +100,11 @@ def from_published(
     solids = [table.reshape(100, 100, -1).swapaxes(0, 1) for table in (ice, rock)]
     axes = ten * solids[0][:, 0, 1], ten * (solids[0][0, :, 2] - 6)
     icy, rocky = (_bilinear(*axes, -ten * (solid[..., 0] + 3)) for solid in solids)
-    volumes = (_bilinear(log_t, x, -ten * (gas[..., 2] + 3)) for gas in gases)
+    light, heavier = (_bilinear(log_t, x, -ten * (gas[..., 2] + 3)) for gas in gases)
     return _tabulate(
         np.array(adiabats).T,
-        *volumes,
+        light,
+        heavier,
         lambda t, x: np.logaddexp(icy(t, x), rocky(t, x)) - np.log(2),
     )
 

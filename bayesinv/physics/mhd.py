@@ -151,7 +151,7 @@ def _planes(n: int, fields: list) -> NDArray:
 
 
 def _metrics(grid: Grid) -> tuple[NDArray, NDArray]:
-    """Reciprocal spacings, and flags for inner cells and solid planes: over a plane, and along x."""
+    """Reciprocal spacings, and flags for inner and solid cells: over a plane, and along x."""
     inner = np.pad(np.ones(grid.size - 2), 1)
     solid = ~grid.fluid.all(axis=(1, 2))
     axes = np.array([1 / grid.widths, 1 / grid.gaps, 0.5 / np.gradient(grid.centres), inner, solid])

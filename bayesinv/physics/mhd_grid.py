@@ -12,7 +12,7 @@ _SUBDIVISIONS = 8
 
 
 class Grid:
-    """One axis serves x, y and z: spacing ``dx`` near the moon, then widening until past ``box``."""
+    """One axis serves x, y and z: spacing ``dx`` near the moon, then wider until past ``box``."""
 
     def __init__(self, dx: float, box: float) -> None:
         widths = [dx] * math.ceil(_EVEN_TO / dx)

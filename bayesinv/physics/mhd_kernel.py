@@ -10,6 +10,7 @@ every offset is a constant, which is what lets the compiler vectorise these loop
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numba
 import numpy as np
@@ -42,7 +43,7 @@ def _larger(a: float, b: float) -> float:
 
 
 @_inlined
-def _face(own: float, other: float, fluid: float, inward: float) -> tuple[float, float, float]:
+def _face(own: float, other: float, fluid: float, inward: float) -> tuple[Any, Any, Any]:
     """The rates of inflow and outflow through a face, and its net inward rate."""
     speed = inward * (own + _HALF * fluid * (other - own))
     return fluid * _larger(speed, _ZERO), _larger(-speed, _ZERO), speed

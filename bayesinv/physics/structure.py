@@ -32,7 +32,7 @@ _SQUEEZED = 1e12  # Pa; a core's first guess, from which it relaxes to its compa
 _SPHERE = 4 * math.pi / 3
 _SMALLEST_CORE = 1e-15  # of the planet's mass
 
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 _inlined = numba.njit(inline="always")
 
 
@@ -155,7 +155,7 @@ def _core(table: NDArray, mass: float, spin: float, x0: float, log_t: float, w: 
 def _slopes(
     deep: bool, y: float, m: float, rho: float, pv: float, spin: float
 ) -> tuple[float, float]:
-    """d/dx of (y, m). Deep down y is r^2, which is regular at the centre; further out it is 1 / r."""
+    """d/dx of (y, m). Deep down y is r^2, regular at the centre; further out it is 1 / r."""
     if deep:
         r = math.sqrt(y)
         dy = -2 * pv / (G * max(m / (r * y), _SPHERE * rho) - spin)
@@ -233,7 +233,7 @@ def _search(
     w: NDArray,
     curve: NDArray,
 ) -> tuple[float, float, float]:
-    """x0 and the radii of the planet and its core, by secants on ln(envelope mass / the wanted one).
+    """x0 and the radii of the planet and its core, by secants on ln(envelope mass).
 
     An envelope that is not bound puts the root above it, or below it if the search is ``rising``.
     """

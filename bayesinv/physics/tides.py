@@ -33,9 +33,8 @@ _Z11, _Z12, _Z22, _B1, _B2, _C, _MU, _STATE = (row * _LANES for row in range(8))
 _G11, _G12, _G21, _G22, _W1, _W2, _KEPT = (_STATE + row * _LANES for row in range(7))
 _BOTTOM, _TOP, _JUMP, _MASS, _DENSITY, _STRESS, _REALS = (row * _LANES for row in range(7))
 
-_compiled = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"}
-)
+# No reassociation: it lets freshly compiled and cached code round differently.
+_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 _inlined = numba.njit(inline="always")
 
 

@@ -205,7 +205,7 @@ def _measurements(
     number: Numbers,
     archive: bool,
 ) -> dict[str, tuple]:
-    observed = {}
+    observed: dict[str, tuple] = {}
     for name, options in quantities.items():
         given = next((option for option in options if cells[option.value]), options[0])
         with located(name):
@@ -233,7 +233,7 @@ def _measurements(
 
 
 def _within_prior(problem: Problem, observed: dict[str, tuple]) -> Observations:
-    """A planet whose mass is not a giant's is another kind of object, not a failure of the model."""
+    """A planet whose mass is not a giant's is another kind of object, not a failed fit."""
     observations = observe(problem, observed)
     rule = problem.prior.distributions.get("mass")
     if "mass" in observed and rule and not rule.names and (ends := rule.interval({})):

@@ -90,6 +90,7 @@ class _Lookup(Model):
 
 class _Emulated(Model):
     trains_on_demand = True
+    thread_safe = False  # its first call may train it
 
     def __init__(self, source: Problem, lookup: _Lookup, training: dict[str, Any]) -> None:
         self._source, self._rows, self._training, self.units = (

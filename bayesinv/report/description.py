@@ -33,7 +33,7 @@ def describe(problem: Problem) -> str:
         [name, problem.units[name], extent(x)] for name, x in problem.unstack(outputs).items()
     ]
     conditions = [*prior.constraints, *(prior.cuts.conditions if prior.cuts else ())]
-    trained = ", ".join(kind for kind in DEFAULTS if _has(problem, kind))
+    trained = ", ".join(k for k in DEFAULTS if k in problem.model.surrogates or _has(problem, k))
     parts = [
         f"{about.name}: {about.title}" if about.title else about.name,
         Table(["parameter", "unit", "prior", "99% of draws"], parameters),

@@ -22,7 +22,7 @@ NOMINAL = {
 def survey(
     problem: Problem, flyby: Any, cut: float, draws: int = 10_000, seed: int = 0
 ) -> xr.Dataset:
-    """Draws from the prior whose mean absolute error is under ``cut`` nT, and their 5 to 95% band."""
+    """Prior draws whose mean absolute error is under ``cut`` nT, and their 5 to 95% band."""
     check_count("draws", draws, 10, 100_000)
     bound, observed = _bind(problem, flyby)
     values = bound.prior.sample(draws, seed)
@@ -54,7 +54,7 @@ def density_sweep(
 
 
 def importance(problem: Problem, flyby: Any, draws: int = 2000, seed: int = 0) -> xr.DataArray:
-    """Ablation: the mean absolute change in nT when each parameter is held at its prior's median."""
+    """Ablation: the mean absolute change in nT when a parameter is held at its median."""
     check_count("draws", draws, 10, 100_000)
     bound, observed = _bind(problem, flyby)
     values = bound.prior.sample(draws, seed)

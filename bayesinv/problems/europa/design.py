@@ -28,7 +28,7 @@ _MARGIN = 0.02  # of each range, so that the edges of a prior are not the edges 
 
 
 def conditions(runs: int) -> list[mhd.Conditions]:
-    """The first ``runs`` points of one Sobol sequence, logarithmic in the first three parameters."""
+    """The first ``runs`` points of one Sobol sequence, logarithmic in the first three."""
     from scipy.stats import qmc
 
     check_count("runs", runs, 1, MOST_RUNS)

@@ -13,7 +13,7 @@ from bayesinv.problems.europa.design import RANGES
 from bayesinv.problems.europa.tracks import REACH
 
 NEAR, FAR = 3.5, 4.0
-"""Moon radii. Residuals are quoted inside the first, and the background is fitted beyond the second."""
+"""Moon radii. Residuals are quoted inside the first, the background fitted beyond the second."""
 
 
 _ANCHORED = 12.0  # beyond this Jupiter's field is no longer one quadratic with that at the moon
@@ -41,7 +41,7 @@ class Flyby:
         return Flyby(self.name, self.time[which], self.position[which], self.field[which])
 
     def within(self, reach: float) -> "Flyby":
-        """Without the samples beyond ``reach``. Those not much further still anchor the background."""
+        """Without the samples beyond ``reach``. The nearer of those still anchor the background."""
         beyond = self.select((self.radius > reach) & (self.radius <= _ANCHORED))
         return replace(self.select(self.radius <= reach), anchors=beyond)
 

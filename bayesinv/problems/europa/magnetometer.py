@@ -110,7 +110,8 @@ def _samples(text: str) -> tuple[NDArray, NDArray]:
             raise InputError(f"line {line - added}: {error}") from None
         except ValueError:
             raise InputError(
-                f"line {line - added}: cannot read the time {cells['time']!r}; write it as 1996-12-19T06:33:27.948"
+                f"line {line - added}: cannot read the time {cells['time']!r}; "
+                "write it as 1996-12-19T06:33:27.948"
             ) from None
     return times, table
 
@@ -123,7 +124,7 @@ def _check_units(time: NDArray, field: NDArray, position: NDArray) -> None:
     every = max(1, len(time) // 50)
     velocity = RADIUS * np.diff(position[::every], axis=0) / np.diff(time[::every])[:, None]
     speed = np.linalg.norm(velocity, axis=1)
-    # A flyby is nearly straight and steady in a Cartesian frame, and far from it in a spherical one.
+    # A flyby is nearly straight and steady in a Cartesian frame, unlike in a spherical one.
     if not (
         0.4 < np.median(speed) < 60
         and np.median(speed) < 1.5 * np.linalg.norm(velocity.mean(axis=0))

@@ -58,7 +58,8 @@ class EuropaFile(PriorFile, frozen=True, kw_only=True):
             and 1 <= solver.duration <= 200
         ):
             raise InputError(
-                "solver: dx may be 1/24 to 1/4, box 5 to 40, duration 1 to 200; rates may not be negative"
+                "solver: dx may be 1/24 to 1/4, box 5 to 40, duration 1 to "
+                "200; rates may not be negative"
             )
         place = (
             (folder / Path(self.surrogate_folder).expanduser()).resolve()
@@ -92,6 +93,7 @@ class Plasma(Model):
             network,
             flybys,
         )
+        self.surrogates = (file.surrogate,)
         suffixes = [f"_{i + 1}" if len(flybys) > 1 else "" for i in range(len(flybys))]
         self.names = [[f"b{axis}{suffix}" for axis in "xyz"] for suffix in suffixes]
         self.units = {name: "nT" for names in self.names for name in names}
@@ -105,7 +107,8 @@ class Plasma(Model):
                 inside = flyby.within(self._reach)
                 if (flyby.radius < NEAR).sum() < 3 or len(inside.time) < 10:
                     raise InputError(
-                        f"its closest approach is {flyby.radius.min():.3g} Europa radii; give a flyby with "
+                        f"its closest approach is {flyby.radius.min():.3g} "
+                        "Europa radii; give a flyby with "
                         f"10 samples within {self._reach:g} radii, and 3 within {NEAR:g}"
                     )
                 if len(inside.time) > MOST_POINTS:
@@ -146,7 +149,8 @@ class Plasma(Model):
         }
 
     def __call__(self, values: Arrays) -> Arrays:
-        outputs, table = {}, self._table(values)
+        outputs: Arrays = {}
+        table = self._table(values)
         for names, track in zip(self.names, self._tracks, strict=True):
             outputs |= dict(zip(names, np.moveaxis(track(table), 2, 0), strict=True))
         return outputs
@@ -170,10 +174,8 @@ class Plasma(Model):
         trials = model(self._prior.sample(500, seed=0))
         values = []
         for names, flyby in zip(model.names, model.flybys, strict=True):
-            best = min(
-                np.stack([trials[n] for n in names], axis=2),
-                key=lambda x, f=flyby: np.linalg.norm(f.residual(x)),
-            )  # type: ignore[misc]
+            fields = np.stack([trials[name] for name in names], axis=2)
+            best = fields[np.argmin([np.linalg.norm(flyby.residual(field)) for field in fields])]
             values.append((flyby.field - flyby.background(best)).T.ravel())
         return Observations(
             bound.columns, np.concatenate(values), np.full(len(bound.columns), sigma), problem=bound

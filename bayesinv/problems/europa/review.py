@@ -41,7 +41,8 @@ def review(model: "Plasma", prior: Prior, values: Arrays, outputs: Arrays, check
         notes |= {f"residual_rms{suffix}": typical, f"best_residual_rms{suffix}": best}
         notes |= {f"background{suffix}": background, f"points_dropped{suffix}": dropped}
         remarks.append(
-            f"{flyby.name}: {len(flyby.time)} points, and {dropped} dropped outside the trained volume; "
+            f"{flyby.name}: {len(flyby.time)} points, and {dropped} dropped "
+            "outside the trained volume; "
             f"background {_listed(background, 0)} nT; RMS residual inside {NEAR} radii "
             f"{_listed(typical)} nT for the mean model and {_listed(best)} for the best draw"
         )
@@ -61,7 +62,10 @@ def review(model: "Plasma", prior: Prior, values: Arrays, outputs: Arrays, check
             )
             allowed = max(TOLERANCE, 0.5 * float(np.sqrt(np.mean(typical**2))))
             notes[f"solver_rms{suffix}"] = gap
-            text = f"{flyby.name}: rerun at {checks} draws, the MHD solver differs from the surrogate by {gap:.1f} nT RMS"
+            text = (
+                f"{flyby.name}: rerun at {checks} draws, the MHD solver differs from the "
+                f"surrogate by {gap:.1f} nT RMS"
+            )
             (remarks if gap <= allowed else doubts).append(f"{text}; {allowed:.1f} is allowed")
     if not (exponents := fixed_combination(prior, values)):
         return Review(doubts, remarks, notes)
@@ -76,7 +80,8 @@ def review(model: "Plasma", prior: Prior, values: Arrays, outputs: Arrays, check
 
     formula = " ".join(f"{name}^{power:.2f}" for name, power in exponents.items())
     remarks.append(
-        f"the combination best fixed is {formula}, to a factor of {10 ** combination(values).std():.2f}"
+        f"the combination best fixed is {formula}, to a factor of "
+        f"{10 ** combination(values).std():.2f}"
     )
     return Review(
         doubts, remarks, notes | {"combination": formula}, {"log10_combination": combination}

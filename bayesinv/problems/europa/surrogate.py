@@ -86,7 +86,8 @@ class Surrogate:
     def check_fits(self, conditions: NDArray, solver: mhd.Solver) -> None:
         """Refuse a prior whose draws leave the training, and a solver that is not the parent."""
         mend = (
-            "or make a surrogate with 'bayesinv mhd PROBLEM --out runs' and 'bayesinv train PROBLEM "
+            "or make a surrogate with 'bayesinv mhd PROBLEM --out runs' and "
+            "'bayesinv train PROBLEM "
             f"--network {self.card.kind} --data runs/tracks.nc --out DIR', and set surrogate_folder"
         )
         for name, low, high, x in zip(
@@ -94,7 +95,8 @@ class Surrogate:
         ):
             if x.min() < low or x.max() > high:
                 raise InputError(
-                    f"the surrogate knows {name} from {low:.3g} to {high:.3g}; narrow its prior, {mend}"
+                    f"the surrogate knows {name} from {low:.3g} to {high:.3g}; "
+                    f"narrow its prior, {mend}"
                 )
         for name, trained in self.domain.solver.items():
             if not np.isclose(getattr(solver, name), trained, rtol=1e-6, atol=0):
@@ -107,9 +109,11 @@ class Surrogate:
         low[0], high[1] = (0 if abs(end) < _NEAR_ZERO else end for end in (low[0], high[1]))
         if not np.array_equal(np.clip(seen := background * mirror(background)[1], low, high), seen):
             raise InputError(
-                f"the background field, {np.round(background).tolist()} nT, is outside the trained range: "
+                f"the background field, {np.round(background).tolist()} nT, is "
+                "outside the trained range: "
                 f"|Bx| {low[0]:.0f} to {high[0]:.0f}, |By| {-high[1] + 0:.0f} to {-low[1]:.0f}, "
-                f"Bz {low[2]:.0f} to {high[2]:.0f}. Check that the frame is EPhiO, or train a surrogate for it"
+                f"Bz {low[2]:.0f} to {high[2]:.0f}. Check that the frame is "
+                "EPhiO, or train a surrogate for it"
             )
 
     def predict(self, conditions: NDArray, position: NDArray, background: NDArray) -> NDArray:
