@@ -11,6 +11,7 @@ CLEAN = "observable,value,sigma\nk2,0.54,0.0001\nk2_lag,2.5,0.25\nlibration,2440
 VARIANTS = {
     "semicolons": "observable;value;sigma\nk2;0,54;0,0001\nk2_lag;2,5;0,25\nlibration;2440,5;10\n",
     "quoted commas": 'observable,value,sigma\nk2,"0,54","1E-4"\nk2_lag,"2,5","0,25"\nlibration,"2440,5",10',
+    "thousands": CLEAN.replace("2440.5", '"2,440.5"'),
     "title": "Ganymede; observable value and sigma, 2031\n\n,,\n" + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
     "case": CLEAN.upper().replace("K2_LAG", "K2 Lag"),

@@ -1,5 +1,6 @@
 """Thin commands over the Python interface. Each imports what it needs when it runs."""
 
+import io
 import logging
 import os
 import signal
@@ -44,6 +45,8 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("note: %(message)s"))
     logging.getLogger("bayesinv").addHandler(handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
     os.environ.setdefault("MPLBACKEND", "agg")
     # Unwinding, where the default would just stop, removes any file that is half written.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))

@@ -13,6 +13,7 @@ _DELIMITERS = ",;\t| "
 _HEADER_WITHIN = 1000
 _BARE_ERRORS = {"err", "erru", "errd", "errup", "errdn", "errdown"}
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_SEPARATED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*((?!\1)[.,]\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -88,7 +89,7 @@ def _find_header(
             header = _names(next(_reader([line.lstrip("# ")[:100_000]], delimiter), []), aliases)
             if len(header) > 1 and any(set(required) <= set(header) for required in signatures):
                 return index, delimiter, header
-    raise InputError(f"has no header; its first line should name {','.join(signatures[-1])}")
+    raise InputError(f"has no header that names the columns {', '.join(signatures[-1])}")
 
 
 def write_rows(
@@ -123,8 +124,7 @@ class Numbers:
         text = _tidy(cell)
         if not _NUMBER.fullmatch(text):
             raise InputError(
-                f"{cell!r} is not a finite number; write it like 2440.5 or 1e-4, "
-                "with no unit and no thousands separator"
+                f"{cell!r} is not a finite number; write it like 2440.5 or 1e-4, with no unit"
             )
         if _GROUPED.fullmatch(text) and self._marks != {text[-4]}:
             raise InputError(
@@ -135,4 +135,8 @@ class Numbers:
 
 
 def _tidy(cell: str) -> str:
-    return cell.replace("\N{MINUS SIGN}", "-")
+    """Without thousands separators that can be nothing else, as in 2,440.5 or 2 440."""
+    cell = cell.replace("\N{MINUS SIGN}", "-")
+    if (match := _SEPARATED.fullmatch(cell)) and (match[1] not in ".," or match[2]):
+        return cell.replace(match[1], "")
+    return cell

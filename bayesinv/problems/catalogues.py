@@ -177,8 +177,8 @@ def read_catalogue(
         try:
             if reason := row.fault or layout.vet(row.cells) or (name in seen and "a repeated name"):
                 raise InputError(reason)
-            if not name:
-                raise InputError("no name")
+            if not name or "\0" in name or name.lower() in ("total", "sum", "mean", "average"):
+                raise InputError("no name, or not that of an object")
             observed = _measurements(row.cells, present, required, number, bool(archive))
             entries.append(
                 Entry(row.line, name, observe(problem, _within_prior(problem, observed)))
