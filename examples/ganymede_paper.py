@@ -51,7 +51,9 @@ def against(actual, predicted, word, path):
     figure, axes = plots.panels(len(actual), height=2.7)
     for axis, name in zip(axes, actual, strict=True):
         span = np.quantile(actual[name], [0.002, 0.98 if word == "recomputed" else 0.998])
-        axis.hist2d(actual[name], np.nan_to_num(predicted[name]), 80, [span, span], norm=LogNorm())
+        axis.hist2d(
+            actual[name], np.nan_to_num(predicted[name]), 80, range=[span, span], norm=LogNorm()
+        )
         axis.plot(span, span, "--", color=plots.RED, linewidth=1)
         axis.set(xlabel=label(name), ylabel=f"{word} (same unit)")
     figure.savefig(out / path, dpi=100)
@@ -65,7 +67,7 @@ deep = ["core_radius", "core_density"]
 observed = {name: (values[1], 0.01 * values[1]) for name, values in observables.items()}
 result = bayesinv.invert(problem, observed, "mc-dropout", draws=10_000, seed=1, resample=deep)
 bayesinv.save_result(result, out / "mc-dropout.nc")
-missed = bayesinv.degeneracy(problem, result, deep)
+missed = bayesinv.degeneracy(problem, result, deep, draws=300_000)
 figure, axes = plots.panels(len(truth))
 everywhere = (-np.inf, np.inf)
 for axis, name in zip(axes, truth, strict=True):

@@ -50,7 +50,7 @@ for number, folder in ((4, "giant-mass-radius"), (5, "giant-mass-radius-temperat
     for axis, name in zip(axes, QUANTITIES, strict=True):
         actual, span = np.repeat(truths[name][solved], 30), np.nanquantile(truths[name], [0, 0.995])
         predicted = np.nan_to_num(np.concatenate([each[name] for each in found]), nan=-1)
-        axis.hist2d(actual, predicted, 60, [span, span], norm=LogNorm(), cmap="Greys")
+        axis.hist2d(actual, predicted, 60, range=[span, span], norm=LogNorm(), cmap="Greys")
         axis.plot(span, span, "--", color=plots.BLUE)
         axis.set(xlabel=labels[name], ylabel="predicted (same unit)")
     figure.suptitle(f"MDN on {', '.join(network.inputs)}: synthetic planets")
@@ -72,8 +72,10 @@ for number, (planet, (mass, radius, temperatures, days, cut)) in enumerate(PLANE
     }
     for axis, name in zip(axes, QUANTITIES, strict=True):
         accepted = outputs[name][kept]
-        span = accepted.mean() + 12 * accepted.std() * np.array([-1, 1])
-        plots.histogram(axis, accepted, span, fill=True, color=plots.GREY, label="accepted models")
+        span = np.nanquantile([draws[name] for draws in curves.values()], [0.005, 0.995])
+        plots.histogram(
+            axis, accepted, (0, np.inf), fill=True, color=plots.GREY, label="accepted models"
+        )
         for alpha, (t, draws) in zip((0.3, 0.6, 1), curves.items(), strict=True):
             style = {"color": plots.BLUE, "alpha": alpha, "label": f"{planet}: MDN at {t:g} K"}
             plots.histogram(axis, draws[name], span, **style)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import nutpie
+from numba import NumbaPerformanceWarning
 from numpy.typing import NDArray
 
 from bayesinv.core.arviz import group
@@ -31,6 +32,7 @@ def sample(job: Job) -> Iterator[Answer]:
 def compile_model(model: Any) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytensor|numba")
+        warnings.simplefilter("ignore", NumbaPerformanceWarning)
         return nutpie.compile_pymc_model(model, freeze_model=False)
 
 
