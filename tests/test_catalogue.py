@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 import scipy.stats
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import draws, shared
 
 import bayesinv
@@ -124,6 +126,22 @@ def test_real_exports_are_read(giant, name, least, planet):
     usable = {entry.name: entry.observations for entry in entries if entry.observations}
     assert len(usable) > least and all(bool(e.observations) != bool(e.skipped) for e in entries)
     np.testing.assert_allclose(usable[planet].values, [1.03, 1.5], rtol=0.05)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(
+    st.sampled_from([PLAIN, NASA, EU, TEPCAT, VOTABLE]),
+    st.floats(0, 1),
+    st.text(',;" \n#.-e0<\0', max_size=3),
+)
+def test_a_damaged_table_is_read_or_refused(giant, tmp_path_factory, text, where, junk):
+    at = int(where * len(text))
+    try:
+        entries = read(giant, tmp_path_factory.getbasetemp(), text[:at] + junk + text[at + 1 :])
+    except InputError as error:
+        assert "table.csv" in str(error)
+    else:
+        assert all(entry.skipped or (entry.observations.sigmas > 0).all() for entry in entries)
 
 
 def test_unequal_error_bars_are_a_split_normal():

@@ -5,6 +5,8 @@ import pytest
 import scipy.stats
 import torch
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import draws, edited, shared, worst_ks
 
 import bayesinv
@@ -105,6 +107,19 @@ def test_a_file_that_cannot_be_used_is_explained(command, tmp_path, flyby, chang
     with pytest.raises(InputError, match=f"pass.*{words}"):
         bayesinv.observe(bayesinv.load_problem("europa"), tmp_path / "pass.csv")
     assert command("invert", "europa", "pass.csv").status == 2
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(st.integers(0, 2), st.integers(0, 80), st.text(',;" \n#.-e0T:', max_size=3))
+def test_a_damaged_table_is_read_or_refused(tmp_path_factory, row, at, junk):
+    lines = pds_lines(90)
+    lines[row] = lines[row][:at] + junk + lines[row][at + 1 :]
+    try:
+        found = read(tmp_path_factory.getbasetemp(), lines)
+    except InputError as error:
+        assert "ORB99" in str(error)
+    else:
+        assert np.isfinite(found.field).all() and (np.diff(found.time) > 0).all()
 
 
 def test_another_frame_is_refused_by_name(tmp_path):

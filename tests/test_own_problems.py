@@ -55,6 +55,7 @@ def test_a_script_works_in_every_command(command, script, caplog):
         ["invert", "my.py:alone"],
         ["invert", "my.py:counts", "n.csv", "--out", "r.nc"],
         ["report", "r.nc"],
+        ["compare", "my.py:alone", "--methods", "smc", "emcee", "--out", "d", "--seed", 0],
         ["simulate", "my.py:counts", "-n", 3000, "--out", "s.nc"],
         ["train", "my.py:counts", "--network", "npe", "--data", "s.nc"],
         ["compare", "my.py:counts", "n.csv", "--methods", "npe", "--out", "c", "--seed", 0],

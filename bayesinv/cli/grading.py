@@ -8,6 +8,7 @@ import typer
 import bayesinv
 from bayesinv.cli import options
 from bayesinv.core.errors import InputError
+from bayesinv.methods import METHODS
 
 
 def compare(
@@ -30,13 +31,16 @@ def compare(
     The exit status is 3 if any method failed, or if its final answer is untrusted.
     """
     stated = bayesinv.load_problem(problem)
+    chosen = options.names(*methods or (), *more_methods or ())
+    if observed and str(observed) in METHODS and not observed.exists():  # OBSERVED was left out
+        observed, chosen = None, [*chosen, str(observed)]
     from bayesinv.grading import DEFAULT_METHODS
     from bayesinv.report.summary import comparison_table
 
     grades = bayesinv.compare(
         stated,
         options.observed_or_none(stated, [observed]),
-        options.names(*methods or (), *more_methods or ()) or DEFAULT_METHODS,
+        chosen or DEFAULT_METHODS,
         out=out,
         seed=seed,
         draws=draws,
