@@ -129,12 +129,14 @@ def test_another_frame_is_refused_by_name(tmp_path):
 
 def test_the_noise_ignores_a_background_and_matches_scipy():
     time, rng = np.sort(np.random.default_rng(0).uniform(0, 100, 12)), np.random.default_rng(1)
-    noise = bayesinv.CorrelatedInTime(time, (20, 20), (3, 3), series=2, trend=2)
+    noise = bayesinv.CorrelatedInTime(
+        time, (20, 20), (3, 3), series=2, trend=2, known=np.diag(time)
+    )
     first, second = rng.normal(size=(2, 24, 1))
     drift = np.tile(5 + 0.3 * time - 0.01 * time**2, 2)[:, None]
     assert noise.log_density(first + drift) == pytest.approx(noise.log_density(first))
     powers = np.vander(time / 100, 3)
-    wide = np.eye(12) + 9 * np.exp(-abs(time - time[:, None]) / 20) + 1e6 * powers @ powers.T
+    wide = np.diag(1 + time) + 9 * np.exp(-abs(time - time[:, None]) / 20) + 1e6 * powers @ powers.T
     expected = scipy.stats.multivariate_normal(cov=np.kron(np.eye(2), wide)).logpdf
     change = noise.log_density(first) - noise.log_density(second)
     assert change == pytest.approx(expected(first.T) - expected(second.T), abs=1e-3)

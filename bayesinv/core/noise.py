@@ -127,7 +127,7 @@ class CorrelatedInTime:
     log-spaced grids: ``a``, in sigmas, between the ``amplitudes``, and ``tau`` between the
     ``timescales``, in the unit of ``times``. Several ``series`` at the same times, one after
     another, share them. A ``trend`` is the degree of a polynomial, unknown in each series, that is
-    integrated out under a flat prior.
+    integrated out under a flat prior. ``known`` is a covariance over the times that is added to I.
     """
 
     def __init__(
@@ -137,6 +137,7 @@ class CorrelatedInTime:
         amplitudes: tuple[float, float] = (0.1, 30.0),
         series: int = 1,
         trend: int | None = None,
+        known: NDArray | float = 0.0,
     ) -> None:
         times, terms = np.asarray(times, dtype=float), 0 if trend is None else trend + 1
         valid = times.ndim == 1 and np.isfinite(times).all() and terms < len(times) <= MOST_TIMES
@@ -152,13 +153,15 @@ class CorrelatedInTime:
         kernels = np.exp(
             -np.abs(times[:, None] - times) / np.geomspace(*timescales, 8)[:, None, None]
         )
-        spectrum, axes = np.linalg.eigh(rest.T @ kernels @ rest)
-        self._series, self._bases = series, np.ascontiguousarray((rest @ axes).mT)
+        factor = np.linalg.cholesky(rest.T @ (np.eye(len(times)) + known) @ rest)
+        whitened = np.linalg.solve(factor, rest.T)
+        spectrum, axes = np.linalg.eigh(whitened @ kernels @ whitened.T)
+        # The bases take residuals to independent parts, and the modes take those back.
+        self._series, self._bases, self._modes = series, axes.mT @ whitened, rest @ factor @ axes
         # One variance for each time scale, amplitude and eigenvector.
         self._variances = 1 + np.geomspace(*amplitudes, 64)[:, None] ** 2 * spectrum[:, None, :]
-        self._constant = -series * (0.5 * np.log(self._variances) + LOG_SQRT_2PI).sum(
-            2, keepdims=True
-        )
+        log_scales = 0.5 * np.log(self._variances) + np.log(np.diag(factor))
+        self._constant = -series * (log_scales + LOG_SQRT_2PI).sum(axis=2, keepdims=True)
 
     def __repr__(self) -> str:
         return self._text
@@ -182,9 +185,9 @@ class CorrelatedInTime:
         scale, amplitude = (rng.integers(count, size=n) for count in self._variances.shape[:2])
         spread = np.sqrt(self._variances[scale, amplitude]).T
         draws = np.empty((self._series, size // self._series, n))
-        for index, basis in enumerate(self._bases):
+        for index, modes in enumerate(self._modes):
             own = spread[:, scale == index]
-            draws[..., scale == index] = basis.T @ (
+            draws[..., scale == index] = modes @ (
                 own * rng.standard_normal((self._series, *own.shape))
             )
         return draws.reshape(size, n)
@@ -195,7 +198,7 @@ class CorrelatedInTime:
             terms = self._terms(residual[:, None])[..., 0]
             weights = np.exp(terms - terms.max())
         variances = (weights[..., None] * self._variances).sum(axis=1) / weights.sum()
-        one = (self._bases.mT * variances[:, None] @ self._bases).sum(axis=0)
+        one = (self._modes * variances[:, None] @ self._modes.mT).sum(axis=0)
         return np.kron(np.eye(self._series), one + 1e8 * self._trends @ self._trends.T)
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -69,6 +69,14 @@ class EuropaFile(PriorFile, frozen=True, kw_only=True):
         return Plasma(self, prior, solver, surrogate.Surrogate(self.surrogate, place))
 
 
+class _Pass(NamedTuple):
+    background: NDArray
+    """Jupiter's field at closest approach."""
+    signal: NDArray
+    """The data less Jupiter's field."""
+    track: Callable[[NDArray], NDArray]
+
+
 class Plasma(Model):
     """The perturbation along some flybys. Until data are given, along `planned_flyby`."""
 
@@ -119,21 +127,25 @@ class Plasma(Model):
         return kept
 
     @cached_property
-    def backgrounds(self) -> list[NDArray]:
-        """Jupiter's field at each closest approach."""
-        found = [flyby.background()[flyby.radius.argmin()] for flyby in self.flybys]
-        for flyby, background in zip(self.flybys, found, strict=True):
-            with located(flyby.name):
-                self.surrogate.check_background(background)
-        return found
+    def passes(self) -> list[_Pass]:
+        trials = self._table(self._prior.sample(3000, seed=0))
+        self.surrogate.check_fits(trials, self.solver)
+        return [self._fitted(flyby, trials) for flyby in self.flybys]
 
-    @cached_property
-    def _tracks(self) -> list[Callable[[NDArray], NDArray]]:
-        self.surrogate.check_fits(self._table(self._prior.sample(2000, seed=0)), self.solver)
-        return [
-            self.surrogate.along(f.position, b)
-            for f, b in zip(self.flybys, self.backgrounds, strict=True)
-        ]
+    def _fitted(self, flyby: Flyby, trials: NDArray) -> _Pass:
+        """Far points are disturbed too, so the background is refitted to the data less a good model."""
+        jovian, closest = flyby.background(), flyby.radius.argmin()
+        with located(flyby.name):
+            self.surrogate.check_background(jovian[closest])
+        track = self.surrogate.along(flyby.position, jovian[closest])
+        if self._reach < np.inf:
+            fields = track(trials)
+            for _ in range(3):
+                jovian = flyby.background(
+                    fields[((flyby.field - jovian - fields) ** 2).sum(axis=(1, 2)).argmin()]
+                )
+            track = self.surrogate.along(flyby.position, jovian[closest])
+        return _Pass(jovian[closest], flyby.field - jovian, track)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -151,8 +163,8 @@ class Plasma(Model):
     def __call__(self, values: Arrays) -> Arrays:
         outputs: Arrays = {}
         table = self._table(values)
-        for names, track in zip(self.names, self._tracks, strict=True):
-            outputs |= dict(zip(names, np.moveaxis(track(table), 2, 0), strict=True))
+        for names, each in zip(self.names, self.passes, strict=True):
+            outputs |= dict(zip(names, np.moveaxis(each.track(table), 2, 0), strict=True))
         return outputs
 
     def observe(self, problem: Problem, observed: Any) -> Observations | None:
@@ -170,13 +182,7 @@ class Plasma(Model):
         model = Plasma(self._file, self._prior, self.solver, self.surrogate, flybys)
         sigma, noise = model._noise()
         bound = Problem(self._prior, model, noise=noise, about=problem.about)
-        # Far points are disturbed too, so the background is fitted to the data less a good model.
-        trials = model(self._prior.sample(500, seed=0))
-        values = []
-        for names, flyby in zip(model.names, model.flybys, strict=True):
-            fields = np.stack([trials[name] for name in names], axis=2)
-            best = fields[np.argmin([np.linalg.norm(flyby.residual(field)) for field in fields])]
-            values.append((flyby.field - flyby.background(best)).T.ravel())
+        values = [each.signal.T.ravel() for each in model.passes]
         return Observations(
             bound.columns, np.concatenate(values), np.full(len(bound.columns), sigma), problem=bound
         )
@@ -204,7 +210,14 @@ class Plasma(Model):
             return noise.variance**0.5, Gaussian()
         sizes = (noise.amplitudes[0] / noise.white, noise.amplitudes[1] / noise.white)
         parts = [
-            CorrelatedInTime(f.time, noise.timescales, sizes, series=3, trend=2)
+            CorrelatedInTime(
+                f.time,
+                noise.timescales,
+                sizes,
+                3,
+                2,
+                self.surrogate.error_covariance(f.position) / noise.white**2,
+            )
             for f in self.flybys
         ]
         return noise.white, Joint(

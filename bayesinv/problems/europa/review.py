@@ -32,8 +32,8 @@ def review(model: "Plasma", prior: Prior, values: Arrays, outputs: Arrays, check
             else "another code made its training runs"
         )
         doubts.append(f"no exact check of the surrogate was possible: {cause}")
-    flybys = zip(model.names, model.given, model.flybys, model.backgrounds, strict=True)
-    for names, given, flyby, background in flybys:
+    flybys = zip(model.names, model.given, model.flybys, model.passes, strict=True)
+    for names, given, flyby, (background, _, _) in flybys:
         fields, suffix = np.stack([outputs[name] for name in names], axis=2), names[0][2:]
         typical = flyby.residual(fields.mean(axis=0))
         best = min(map(flyby.residual, fields[:: max(1, len(fields) // 500)]), key=np.linalg.norm)

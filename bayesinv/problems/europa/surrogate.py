@@ -116,6 +116,16 @@ class Surrogate:
                 "EPhiO, or train a surrogate for it"
             )
 
+    def error_covariance(self, position: NDArray) -> NDArray:
+        """In nT^2, for each component: the held-out error at each distance, correlated over a radius."""
+        shells = [(a + b) / 2 for a, b in pairwise(DISTANCES)]
+        scores = [self.card.scores.get(_shell_score(*ends)) for ends in pairwise(DISTANCES)]
+        known = np.array([pair for pair in zip(shells, scores, strict=True) if pair[1] is not None])
+        sigma = np.sqrt(np.pi / 2) * np.interp(np.linalg.norm(position, axis=1), *known.T)
+        return np.outer(sigma, sigma) * np.exp(
+            -np.linalg.norm(position - position[:, None], axis=-1)
+        )
+
     def predict(self, conditions: NDArray, position: NDArray, background: NDArray) -> NDArray:
         """b from the network itself, ``(models, points, 3)``."""
         from bayesinv.networks.base import in_blocks
@@ -249,6 +259,10 @@ def lessons(path: PathLike) -> Lessons:
     )
 
 
+def _shell_score(inner: float, outer: float) -> str:
+    return f"mean_absolute_error.{inner:g}_to_{outer:g}_radii"
+
+
 def error_scores(error: NDArray, radius: NDArray) -> dict[str, float]:
     """Mean absolute errors ``(tracks, points, 3)`` by component, and by distance."""
     scores = {
@@ -256,5 +270,5 @@ def error_scores(error: NDArray, radius: NDArray) -> dict[str, float]:
     }
     for inner, outer in pairwise(DISTANCES):
         if (within := (inner <= radius) & (radius < outer)).any():
-            scores[f"mean_absolute_error.{inner:g}_to_{outer:g}_radii"] = error[within].mean()
+            scores[_shell_score(inner, outer)] = error[within].mean()
     return {name: float(score) for name, score in scores.items()}
