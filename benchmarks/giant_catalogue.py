@@ -62,6 +62,4 @@ with tempfile.TemporaryDirectory() as folder:
             row |= dict(zip([name, f"{name}_minus", f"{name}_plus"], numbers, strict=True))
         rows.append(row)
     write_rows(Path(folder, "tenth.csv"), rows)
-    print(
-        f"ten times the rows take {together / run(Path(folder, 'tenth.csv'), folder):.1f} times as long"
-    )
+    print(f"time for 10 times the rows: {together / run(Path(folder, 'tenth.csv'), folder):.1f}")

@@ -133,7 +133,7 @@ class Plasma(Model):
         return [self._fitted(flyby, trials) for flyby in self.flybys]
 
     def _fitted(self, flyby: Flyby, trials: NDArray) -> _Pass:
-        """Far points are disturbed too, so the background is refitted to the data less a good model."""
+        """Far points are disturbed too, so the background is fitted to data less a model."""
         jovian, closest = flyby.background(), flyby.radius.argmin()
         with located(flyby.name):
             self.surrogate.check_background(jovian[closest])

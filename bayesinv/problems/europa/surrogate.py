@@ -117,7 +117,7 @@ class Surrogate:
             )
 
     def error_covariance(self, position: NDArray) -> NDArray:
-        """In nT^2, for each component: the held-out error at each distance, correlated over a radius."""
+        """In nT^2 a component: the held-out error at each distance, correlated over a radius."""
         shells = [(a + b) / 2 for a, b in pairwise(DISTANCES)]
         scores = [self.card.scores.get(_shell_score(*ends)) for ends in pairwise(DISTANCES)]
         known = np.array([pair for pair in zip(shells, scores, strict=True) if pair[1] is not None])
