@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5netcdf
 import msgspec
@@ -25,6 +25,7 @@ from bayesinv.core.observations import Observations
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.progress import progress
+from bayesinv.core.result import group
 from bayesinv.core.seeds import resolve_seed
 from bayesinv.core.tables import write_rows
 from bayesinv.core.target import Target
@@ -117,69 +118,88 @@ def _solve_blocks(
     library = Library(problem, observed, np.random.default_rng([seed, 0]))
     with progress("Inverting", min(len(pending) * _BLOCK, len(entries))) as advance:
 
-        def solve(i: int) -> tuple[Arrays, Record]:
+        def weigh(i: int) -> _Solution:
             check_cancelled()
-            values, record = _solve(
+            return _by_library(
                 problem, library, observed[i], n, np.random.default_rng([seed, 1, i])
             )
-            return values, {"name": entries[i].name, "row": entries[i].row} | record
 
         for block in pending:
             rows = range(block * _BLOCK, min((block + 1) * _BLOCK, len(entries)))
-            values, records = zip(*map_tasks(solve, rows), strict=True)
-            advance(len(rows))
+            # SMC runs here and not among the tasks, so that one hard row has every core.
+            solutions = [
+                found if found.settled else _by_smc(problem, observed[i], n, (seed + i) % 2**63)
+                for i, found in zip(rows, map_tasks(weigh, rows), strict=True)
+            ]
+            records = [
+                _record(entries[i], observed[i], x) for i, x in zip(rows, solutions, strict=True)
+            ]
             arrays = {
-                name: np.stack([each[name] for each in values], axis=-1) for name in values[0]
+                name: np.stack([x.values[name] for x in solutions], -1)
+                for name in solutions[0].values
             }
             with atomic(paths[block]) as partial:
                 save_file(arrays, partial, {"records": msgspec.json.encode(records).decode()})
+            advance(len(rows))
 
 
-def _solve(
+class _Solution(NamedTuple):
+    values: Arrays
+    method: str
+    doubts: list[str]
+    r_hat: float
+    ess: float
+    settled: bool = True
+    """Whether more sampling would add nothing: it converged, or nothing fits."""
+
+
+def _by_library(
     problem: Problem, library: Library, observed: Observations, n: int, rng: np.random.Generator
-) -> tuple[Arrays, Record]:
+) -> _Solution:
     target, prior = Target(problem, observed), problem.prior
     models = library.posterior(target, max(1000, CHAINS * n), rng).chains(n, rng)
     outputs = problem.unstack(models.outputs)
     values = prior.reported(prior.values(models.coordinates))
     values |= {name: outputs[name] for name in problem.model.derived}
     values = {name: x.reshape(CHAINS, n) for name, x in values.items()}
-    convergence = diagnose(values)
-    misfit = unexplained(target, models.coordinates, models.outputs)
-    doubts, r_hat, ess = (
+    convergence, misfit = diagnose(values), unexplained(target, models.coordinates, models.outputs)
+    doubts, figures = (
         misfit + convergence.doubts(),
-        convergence.worst_r_hat,
-        convergence.least_ess,
+        (convergence.worst_r_hat, convergence.least_ess),
     )
-    if method := "smc" if doubts and not misfit else "":
-        result = Inversion(
-            problem, observed, method, int(rng.integers(2**31)), draws=CHAINS * n
-        ).result()
-        values = {name: result.children["posterior"].dataset[name].values for name in values}
-        doubts = result.attrs["verdict_reasons"].splitlines()
-        r_hat, ess = result.attrs["r_hat"], result.attrs["ess_bulk"]
-    record: Record = {
-        "verdict": "untrusted" if doubts else "trusted",
-        "verdict_reasons": "; ".join(doubts),
-        "method": method or "importance sampling",
-        "r_hat": min(r_hat, 1e9),
-        "ess_bulk": ess,
+    return _Solution(values, "importance sampling", doubts, *figures, bool(misfit or not doubts))
+
+
+def _by_smc(problem: Problem, observed: Observations, n: int, seed: int) -> _Solution:
+    result = Inversion(problem, observed, "smc", seed, draws=CHAINS * n).result()
+    posterior, attrs = group(result, "posterior"), result.attrs
+    values = {
+        name: posterior[name].values for name in (*problem.prior.names, *problem.model.derived)
     }
-    for name, value, minus, plus in zip(
-        observed.names, observed.values, *observed.error_bars, strict=True
-    ):
+    return _Solution(
+        values, "smc", attrs["verdict_reasons"].splitlines(), attrs["r_hat"], attrs["ess_bulk"]
+    )
+
+
+def _record(entry: Entry, observed: Observations, solution: _Solution) -> Record:
+    record: Record = {
+        "name": entry.name,
+        "row": entry.row,
+        "verdict": "untrusted" if solution.doubts else "trusted",
+        "verdict_reasons": "; ".join(solution.doubts),
+        "method": solution.method,
+        "r_hat": min(solution.r_hat, 1e9),
+        "ess_bulk": solution.ess,
+    }
+    for name, *numbers in zip(observed.names, observed.values, *observed.error_bars, strict=True):
+        for end, number in zip(("", "_minus", "_plus"), numbers, strict=True):
+            record[f"observed_{name}{end}"] = float(number)
+    for name, x in solution.values.items():
+        ordered = np.sort(x, axis=None)
         record |= {
-            f"observed_{name}{end}": float(x)
-            for end, x in (("", value), ("_minus", minus), ("_plus", plus))
+            f"{name}_{label}": float(ordered[int(q * x.size)]) for label, q in _QUANTILES.items()
         }
-    for name, x in values.items():
-        quantiles = np.sort(x, axis=None)[
-            (np.array(list(_QUANTILES.values())) * x.size).astype(int)
-        ]
-        record |= {
-            f"{name}_{label}": float(q) for label, q in zip(_QUANTILES, quantiles, strict=True)
-        }
-    return values, record
+    return record
 
 
 def _is_whole(path: Path) -> bool:
@@ -227,8 +247,8 @@ def _write_netcdf(
         names = np.array([record["name"] for record in records], dtype=object)
         summary = file.create_group("summary")
         summary.dimensions = {"planet": count}
-        for group in (posterior, summary):
-            group.create_variable("planet", ("planet",), h5py.string_dtype(), data=names)
+        for each in (posterior, summary):
+            each.create_variable("planet", ("planet",), h5py.string_dtype(), data=names)
         for column in dict.fromkeys(key for record in records for key in record if key != "name"):
             text = isinstance(records[0].get(column), str)
             data = np.array(

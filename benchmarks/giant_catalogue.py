@@ -29,7 +29,11 @@ def run(table, folder):
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
     )
     untrusted = sum(record["verdict"] != "trusted" for record in records)
-    print(f"{len(records)} planets, {untrusted} untrusted: {seconds:.1f} s, {peak / 1e3:.0f} MB")
+    hard = sum(record["method"] == "smc" for record in records)
+    print(
+        f"{len(records)} planets, {hard} by SMC, {untrusted} untrusted: "
+        f"{seconds:.1f} s, {peak / 1e3:.0f} MB"
+    )
     return seconds
 
 
