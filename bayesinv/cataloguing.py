@@ -25,18 +25,19 @@ from bayesinv.core.observations import Observations
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.progress import progress
-from bayesinv.core.result import group
 from bayesinv.core.seeds import resolve_seed
 from bayesinv.core.tables import write_rows
 from bayesinv.core.target import Target
 from bayesinv.core.threads import check_cancelled
-from bayesinv.inversion import LEAST_DRAWS, Inversion
+from bayesinv.inversion import LEAST_DRAWS
+from bayesinv.methods import smc
 from bayesinv.methods.job import CHAINS, DEFAULT_DRAWS
 from bayesinv.methods.library import Library
 from bayesinv.problems.catalogues import Entry, read_catalogue
 
 MOST_DRAWS = 100_000
 _BLOCK = 32  # rows in a checkpoint
+_BADLY = 2.0  # sigmas
 _QUANTILES = {"2.5%": 0.025, "16%": 0.16, "median": 0.5, "84%": 0.84, "97.5%": 0.975}
 
 Record = dict[str, Any]
@@ -149,35 +150,44 @@ class _Solution(NamedTuple):
     doubts: list[str]
     r_hat: float
     ess: float
-    settled: bool = True
-    """Whether more sampling would add nothing: it converged, or nothing fits."""
+    settled: bool
+    """Whether SMC is not worth trying: the draws converged, or even the best fits badly."""
 
 
 def _by_library(
     problem: Problem, library: Library, observed: Observations, n: int, rng: np.random.Generator
 ) -> _Solution:
-    target, prior = Target(problem, observed), problem.prior
+    target = Target(problem, observed)
     models = library.posterior(target, max(1000, CHAINS * n), rng).chains(n, rng)
-    outputs = problem.unstack(models.outputs)
-    values = prior.reported(prior.values(models.coordinates))
-    values |= {name: outputs[name] for name in problem.model.derived}
-    values = {name: x.reshape(CHAINS, n) for name, x in values.items()}
-    convergence, misfit = diagnose(values), unexplained(target, models.coordinates, models.outputs)
-    doubts, figures = (
-        misfit + convergence.doubts(),
-        (convergence.worst_r_hat, convergence.least_ess),
-    )
-    return _Solution(values, "importance sampling", doubts, *figures, bool(misfit or not doubts))
+    return _judged(target, models.coordinates, models.outputs, "importance sampling")
 
 
 def _by_smc(problem: Problem, observed: Observations, n: int, seed: int) -> _Solution:
-    result = Inversion(problem, observed, "smc", seed, draws=CHAINS * n).result()
-    posterior, attrs = group(result, "posterior"), result.attrs
-    values = {
-        name: posterior[name].values for name in (*problem.prior.names, *problem.model.derived)
-    }
+    """One round only, so that no row can hold up the rest for long."""
+    target = Target(problem, observed)
+    answer = smc.runs(target, np.random.default_rng(seed), n)
+    return _judged(target, answer.flat, target.evaluate(answer.flat).outputs, "smc", answer.doubts)
+
+
+def _judged(
+    target: Target,
+    coordinates: np.ndarray,
+    outputs: np.ndarray,
+    method: str,
+    more: Sequence[str] = (),
+) -> _Solution:
+    problem, named = target.problem, target.problem.unstack(outputs)
+    values = problem.prior.reported(problem.prior.values(coordinates))
+    values |= {name: named[name] for name in problem.model.derived}
+    values = {name: x.reshape(CHAINS, -1) for name, x in values.items()}
+    convergence = diagnose(values)
+    doubts = [*unexplained(target, coordinates, outputs), *more, *convergence.doubts()]
+    best = np.abs(target.residuals(outputs)).max(axis=0).min()
+    if doubts and best > _BADLY:
+        doubts.append(f"no draw is within {_BADLY:g} sigma of every measurement")
+    settled = not doubts or bool(best > _BADLY)
     return _Solution(
-        values, "smc", attrs["verdict_reasons"].splitlines(), attrs["r_hat"], attrs["ess_bulk"]
+        values, method, doubts, convergence.worst_r_hat, convergence.least_ess, settled
     )
 
 

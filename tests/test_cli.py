@@ -1,4 +1,5 @@
 import base64
+import functools
 import re
 import signal
 import subprocess
@@ -131,7 +132,9 @@ def test_an_interrupted_simulate_harms_no_earlier_file_and_resumes(
     out, n = tmp_path / "s.nc", 1_500_000
     out.write_text("earlier")
     words = [sys.executable, "-m", "bayesinv", "simulate", "ganymede", "-n", str(n), "--out", out]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+    # A job that a shell runs in the background ignores Ctrl-C, and its children inherit that.
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
         for _ in range(12_000):
             if (tmp_path / ".s.nc.unfinished/progress.json").exists():
                 break
