@@ -80,6 +80,7 @@ class _Judged(NamedTuple):
     evaluation: Evaluation
     convergence: Convergence
     misfit: list[str]
+    survey: tuple[dict[str, float], list[str]] | None = None
 
     @property
     def doubts(self) -> list[str]:
@@ -159,8 +160,7 @@ class Inversion:
             if self._weighed and raw:
                 judged, notes, doubts = self._graded(self._weighed)
             if self._weighed or self._resample:
-                draws = (judged.answer.flat, self._exact.answer.flat)
-                missed, gaps = degeneracy.survey(target, *draws, self._resample, rng)
+                missed, gaps = judged.survey or self._survey(judged.answer, self._exact.answer)
                 notes |= {f"degeneracy_missed_{name}": share for name, share in missed.items()}
                 doubts = [*judged.misfit, *gaps, *doubts]
             doubts, notes = [*doubts, *review.doubts], notes | dict(review.notes)
@@ -209,9 +209,22 @@ class Inversion:
         with self._working():
             for answer in self._answers:
                 judged = self._judge(answer)
-                if judged.misfit or self._enough(answer, judged.convergence, self._job.wanted_ess):
+                if judged.misfit:
+                    break
+                if not self._enough(answer, judged.convergence, self._job.wanted_ess):
+                    continue
+                if not self._weighed or answer.notes.get("correction") != "importance weights":
+                    break
+                # Weights cannot restore a tail that the network missed, but SMC steps can.
+                missed, gaps = self._survey(answer, answer)
+                judged = judged._replace(survey=(missed, gaps))
+                if not gaps:
                     break
         return judged
+
+    def _survey(self, answer: Answer, exact: Answer) -> tuple[dict[str, float], list[str]]:
+        rng = _generator(self._seed, 1)
+        return degeneracy.survey(self._target, answer.flat, exact.flat, self._resample, rng)
 
     @cached_property
     def _review(self) -> Review:
