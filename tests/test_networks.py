@@ -109,6 +109,28 @@ def test_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch,
     assert not list(tmp_path.rglob("*.checkpoint"))
 
 
+def test_interrupted_training_keeps_its_simulations(tmp_path):
+    fast, calls, limit = Linear.problem(), [], [np.inf]
+
+    def forward(p):
+        calls.append(len(p["a"]))
+        if sum(calls) > limit[0]:
+            raise KeyboardInterrupt
+        return fast.forward(p)
+
+    problem, settings = bayesinv.Problem(fast.prior, forward), SMALL | {"steps": 30}
+    bayesinv.train(problem, "mdn", out=tmp_path / "whole", **settings)
+    unbroken, limit[0] = sum(calls), sum(calls) + 17_000
+    with pytest.raises(KeyboardInterrupt):
+        bayesinv.train(problem, "mdn", out=tmp_path / "broken", **settings)
+    calls.clear()
+    bayesinv.train(problem, "mdn", out=tmp_path / "broken", **settings)
+    assert 0 < sum(calls) < 0.6 * unbroken
+    whole, broken = (tmp_path / name / "mdn.safetensors" for name in ("whole", "broken"))
+    assert whole.read_bytes() == broken.read_bytes()
+    assert sorted(path.name for path in broken.parent.iterdir()) == ["mdn.json", "mdn.safetensors"]
+
+
 def test_training_stops_early_once_it_overfits(tmp_path):
     settings = {"simulations": 100, "steps": 3000, "batch": 64, "width": 64}
     assert (

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import ROOT, SMALL, Linear, draws, shared
 
 import bayesinv
@@ -105,6 +107,56 @@ def test_a_table_of_simulations_is_inverted_but_not_trusted(tmp_path):
     )
     with pytest.raises(InputError, match=r"t.csv: does not span the prior of a"):
         bayesinv.table_problem({"a": Uniform(-30, 30), "b": Uniform(-5, 1)}, tmp_path / "t.csv")
+
+
+TABLE = "a,Heat Flow\n" + "".join(f"{i / 200},{i * i}\n" for i in range(1, 200))
+
+
+def table(folder, text):
+    (folder / "t.csv").write_text(text)
+    return bayesinv.table_problem({"a": Uniform(0, 1)}, folder / "t.csv", units={"Heat_flow": "W"})
+
+
+def test_a_tables_labels_are_left_out_and_its_failures_are_kept(tmp_path):
+    text = TABLE.replace(",4\n", ",NA\n").replace(",9\n", ",inf\n").replace("\n", ",checked,\n")
+    problem = table(tmp_path, text.replace("checked,", "note,spare", 1))
+    assert problem.observables == ("Heat_flow",) and problem.unit("Heat_flow") == "W"
+    (outputs,) = problem.model._rows.outputs
+    assert np.isnan(outputs).sum() == 2 and np.nansum(outputs) == 199 * 200 * 399 / 6 - 13
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("0.01,", "#DIV/0!,", "line 3: a: '#DIV/0!'"),
+        ("0.01,", ",", "line 3: a: ''"),
+        (",4\n", ",about 4\n", "line 3: Heat_flow: 'about 4'"),
+        ("Heat Flow", "W/m2", "cannot hold an output named 'w/m2'"),
+    ],
+)
+def test_a_tables_bad_cell_is_named(tmp_path, old, new, words):
+    with pytest.raises(InputError, match=f"t.csv: .*{words}"):
+        table(tmp_path, TABLE.replace(old, new))
+
+
+@settings(derandomize=True, deadline=None, max_examples=100, database=None)
+@given(st.integers(0, 60), st.text(',;\t "\n#.-e0k\0', max_size=4))
+def test_a_damaged_table_is_read_or_refused(tmp_path_factory, at, junk):
+    try:
+        problem = table(tmp_path_factory.getbasetemp(), TABLE[:at] + junk + TABLE[at:])
+    except InputError as error:
+        assert "t.csv" in str(error)
+    else:
+        assert problem.model._rows.solved.sum() > 190
+
+
+def test_a_likelihoods_data_are_read_as_people_type_them(script):
+    problem, path = bayesinv.load_problem(f"{script}:counts"), script.with_name("n.csv")
+    path.write_text("Counts\n\nObservable;Values\nN[2];4,0\nN[0];3\nN[1];5\n")
+    assert list(bayesinv.observe(problem, path).simulated.values) == [3, 5, 4]
+    path.write_text("observable,value\nn[0],3\nn[1],\nn[2],4\n")
+    with pytest.raises(InputError, match=r"n.csv: line 3: the value of n\[1\]"):
+        bayesinv.observe(problem, path)
 
 
 def test_a_slow_model_keeps_to_its_budget():

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.model import Model
+from bayesinv.core.model import Model, check_output_names
 from bayesinv.core.prior import Arrays, Prior, select
 
 Function = Callable[[Any], Mapping[str, Any]]
@@ -37,11 +37,7 @@ class UserModel(Model):
                 solved = [i for i, row in enumerate(rows) if row]
                 if solved:
                     self._shapes = {name: x.shape for name, x in rows[solved[0]].items()}
-                    for name in self._shapes:
-                        if "/" in name or name in ("", ".", "chain", "draw"):
-                            raise InputError(
-                                f"netCDF cannot hold an output named {name!r}; rename it"
-                            )
+                    check_output_names(self._shapes)
                     self.units = dict.fromkeys(self._shapes, "")
                     self._batched = self._batches_agree(select(values, np.array(solved[:5])))
                     return

@@ -1,6 +1,6 @@
 """What a forward model offers to the rest of the package."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 
 LOG_LIKELIHOOD = "log_likelihood"
 """An output of this name is no observable. It is added to the log likelihood."""
+
+
+def check_output_names(names: Iterable[str]) -> None:
+    for name in names:
+        if "/" in name or name in ("", ".", "chain", "draw"):
+            raise InputError(f"netCDF cannot hold an output named {name!r}; rename it")
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.files import PathLike, read_text
 from bayesinv.core.noise import Gaussian, Noise, SplitNormal
 from bayesinv.core.problem import Problem, element_names
-from bayesinv.core.tables import Numbers, normalise, read_rows
+from bayesinv.core.tables import Numbers, read_rows
 from bayesinv.core.units import conversion
 
 MAX_BYTES = 5_000_000
 _COLUMNS = ("observable", "value", "sigma")
-_ALIASES = {"units": "unit", "observables": "observable", "values": "value", "uncertainty": "sigma"}
+ALIASES = {"units": "unit", "observables": "observable", "values": "value", "uncertainty": "sigma"}
 _log = logging.getLogger(__name__)
 
 
@@ -92,7 +92,7 @@ def observe(problem: Problem, observed: Observed, noise: Noise | None = None) ->
 
 
 def _from_table(text: str) -> Iterator[_Entry]:
-    rows = read_rows(text, [_COLUMNS], _ALIASES)
+    rows = read_rows(text, [_COLUMNS], ALIASES)
     number = Numbers([row.cells[column] for row in rows for column in _COLUMNS[1:]])
     for line, cells, fault in rows:
         if fault:
@@ -129,16 +129,11 @@ def _from_mapping(problem: Problem, observed: Mapping[str, Any]) -> Iterator[_En
 
 
 def _collect(problem: Problem, entries: Iterator[_Entry]) -> Observations:
-    known = {normalise(name): name for name in problem.measurable} | {
-        n: n for n in problem.measurable
-    }
     found: dict[str, tuple[float, float]] = {}
     missing, skews = [], []
     for place, typed, value, sigma, unit, skew in entries:
         with located(place):
-            name = known.get(typed) or known.get(normalise(typed))
-            if name is None:
-                raise unknown("observable", typed, problem.measurable)
+            name = problem.observable(typed)
             if value is None:
                 _log.warning("%s: %s has no value, so it is not used", place, name)
                 missing.append(name)

@@ -3,17 +3,19 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesinv.core.cluster import map_tasks, remote, workers
-from bayesinv.core.errors import InputError
+from bayesinv.core.errors import InputError, unknown
 from bayesinv.core.forward import Function, UserModel
 from bayesinv.core.model import LOG_LIKELIHOOD, Model
 from bayesinv.core.noise import Gaussian, Noise
 from bayesinv.core.prior import Arrays, Prior, select
+from bayesinv.core.tables import normalise
 from bayesinv.core.threads import check_cancelled, map_threads
 
 _one_at_a_time = threading.RLock()  # a user's code may have global state
@@ -131,6 +133,16 @@ class Problem:
         """Where these are in the array that `simulate` gives."""
         index = {name: row for row, name in enumerate(self.columns)}
         return np.array([index[name] for name in columns], dtype=int)
+
+    def observable(self, typed: str) -> str:
+        """The measurable column that a user means, in whatever letter case."""
+        if name := self._spellings.get(typed) or self._spellings.get(normalise(typed)):
+            return name
+        raise unknown("observable", typed, self.measurable)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {spell(name): name for spell in (normalise, str) for name in self.measurable}
 
     def unit(self, column: str) -> str:
         return self.units[column if column in self.units else column.rpartition("[")[0]]

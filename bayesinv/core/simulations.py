@@ -1,12 +1,13 @@
 """Draws from the prior with their noise-free outputs."""
 
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesinv.core.cluster import map_tasks, workers
+from bayesinv.core.cluster import map_tasks, remote, workers
 from bayesinv.core.errors import check_count
 from bayesinv.core.observations import Observations
 from bayesinv.core.problem import Problem
@@ -14,6 +15,8 @@ from bayesinv.core.progress import progress
 from bayesinv.core.target import Target
 
 MAX_SIMULATIONS = 10**9
+_PART_SECONDS = 0.2  # a part grows until it takes this long, which repays saving it
+_PART_NUMBERS = 4_000_000
 
 
 class Simulations(NamedTuple):
@@ -54,14 +57,20 @@ def stream(problem: Problem, n: int, seed: int, done: int = 0) -> Iterator[Simul
     """Parts that add up to ``n`` models, less those ``done``; the same for any number of cores."""
     check_count("the number of simulations", n, 1, MAX_SIMULATIONS)
     # A block shares one random stream. A user's model may be slow, so its blocks are small.
-    size, each = (8192, 4) if problem.model.thread_safe else (256, 1)
+    size = 8192 if problem.model.thread_safe else 256
 
     def block(start: int) -> Simulations:
         return draw_block(problem, min(size, n - start), np.random.default_rng([seed, start]))
 
-    starts, at_once = range(done, n, size), each * workers()
+    starts = range(done, n, size)
+    at_once = workers() if problem.model.thread_safe or remote() else 1
     with progress("Simulating", n - done) as advance:
-        for first in range(0, len(starts), at_once):
-            part = Simulations.join(map_tasks(block, starts[first : first + at_once]))
+        while starts:
+            began = time.perf_counter()
+            part = Simulations.join(map_tasks(block, starts[:at_once]))
+            starts = starts[at_once:]
+            numbers = part.coordinates.size + part.outputs.size
+            if time.perf_counter() - began < _PART_SECONDS and 2 * numbers < _PART_NUMBERS:
+                at_once *= 2
             advance(part.outputs.shape[1])
             yield part

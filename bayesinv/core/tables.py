@@ -14,6 +14,7 @@ _HEADER_WITHIN = 1000
 _BARE_ERRORS = {"err", "erru", "errd", "errup", "errdn", "errdown"}
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _SEPARATED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*((?!\1)[.,]\d+)?")
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's error, as #DIV/0!
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -63,7 +64,7 @@ def read_rows(
         for raw in reader:
             cells = [cell.strip() for cell in raw]
             repeated = _names(cells[:2], aliases) == names[:2]
-            if any(cells) and not cells[0].startswith("#") and not repeated:
+            if any(cells) and not _COMMENT.match(cells[0]) and not repeated:
                 rows.append(Row.of(start + 1 + reader.line_num, header, cells))
     except csv.Error as error:
         raise InputError(f"line {start + 1 + reader.line_num}: {error}; check the quotes") from None
@@ -116,7 +117,7 @@ class Numbers:
     """
 
     def __init__(self, cells: Collection[str]) -> None:
-        marked = [cell for cell in map(_tidy, cells) if _NUMBER.fullmatch(cell)]
+        marked = map(_tidy, filter(is_number, cells))
         plain = "".join(cell for cell in marked if not _GROUPED.fullmatch(cell))
         self._marks = {mark for mark in ".," if mark in plain} or {"."}
 
@@ -132,6 +133,10 @@ class Numbers:
                 f"write {text}0 or {text[:-4]}{text[-3:]}"
             )
         return float(text.replace(",", "."))
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(_tidy(cell)))
 
 
 def _tidy(cell: str) -> str:

@@ -15,8 +15,8 @@ from bayesinv.core.fingerprint import Fingerprint
 from bayesinv.core.model import Lessons
 from bayesinv.core.problem import Problem
 from bayesinv.core.seeds import resolve_seed
-from bayesinv.core.simulation_files import read_simulations
-from bayesinv.core.simulations import Simulations, stream
+from bayesinv.core.simulation_files import read_simulations, simulate
+from bayesinv.core.simulations import Simulations
 from bayesinv.networks import store
 from bayesinv.networks.settings import FIELD_KINDS, Settings, settings_for
 
@@ -37,7 +37,7 @@ def train(
 
     Without ``out`` it goes where `invert` looks by itself. ``data`` is a file from `simulate`;
     without it, the simulations are made here. ``settings`` are fields of `Settings`. A run that
-    was interrupted resumes when it is repeated.
+    was interrupted, while simulating or while training, resumes when it is repeated.
     """
     started, seed = time.perf_counter(), resolve_seed(seed)
     everything = {"simulations": 20_000_000} if data and network not in FIELD_KINDS else {}
@@ -51,10 +51,16 @@ def train(
 
     with seeded(seed):
         model = store.build(network, problem, chosen)
+    own = None
     if network in FIELD_KINDS:
         lessons = problem.model.lessons(path)
     else:
-        lessons = _lessons(problem, model, data, seed)
+        if not data:
+            name = f"{network}-{Fingerprint.of(problem).label}-{chosen.simulations}-{seed}"
+            data = own = folder / f".{name}.nc"
+            if not own.exists():
+                simulate(problem, chosen.simulations, own, seed)
+        lessons = _lessons(problem, model, data)
     job = (
         msgspec.json.encode([chosen, seed, lessons.simulations])
         + lessons.validation[0].numpy().tobytes()
@@ -77,18 +83,16 @@ def train(
     )
     store.save_network(model, card, folder)
     checkpoint.unlink()
+    if own:
+        own.unlink()
     return card
 
 
-def _lessons(
-    problem: Problem, model: Any, data: PathLike | Simulations | None, seed: int
-) -> Lessons:
+def _lessons(problem: Problem, model: Any, data: PathLike | Simulations) -> Lessons:
     if isinstance(data, Simulations):
         simulations = data
-    elif data:
-        simulations = read_simulations(problem, data, model.settings.simulations)
     else:
-        simulations = Simulations.join(list(stream(problem, model.settings.simulations, seed)))
+        simulations = read_simulations(problem, data, model.settings.simulations)
     if (solved := int(simulations.solved.sum())) < _LEAST_SOLVED:
         raise InputError(
             f"only {solved} simulations have a solution; use more, or narrow the prior"

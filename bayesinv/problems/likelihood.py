@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesinv.core.errors import InputError, located, unknown
+from bayesinv.core.errors import InputError, located
 from bayesinv.core.files import read_text
 from bayesinv.core.forward import UserModel
 from bayesinv.core.model import LOG_LIKELIHOOD
-from bayesinv.core.observations import MAX_BYTES, Observations
+from bayesinv.core.observations import ALIASES, MAX_BYTES, Observations
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.problem import Problem
 from bayesinv.core.tables import Numbers, read_rows
@@ -89,15 +89,15 @@ class _Simulator(UserModel):
 
 
 def _from_table(problem: Problem, text: str) -> Arrays:
-    rows = read_rows(text, [("observable", "value")], {})
+    rows = read_rows(text, [("observable", "value")], ALIASES)
     number, values = Numbers([row.cells["value"] for row in rows]), {}
     for line, cells, fault in rows:
         with located(f"line {line}"):
-            if (name := cells["observable"]) not in problem.columns:
-                raise unknown("observable", name, problem.columns)
+            name = problem.observable(cells["observable"])
             if fault or name in values:
                 raise InputError(fault or f"{name} is given twice; keep one")
-            values[name] = number(cells["value"])
+            with located(f"the value of {name}"):
+                values[name] = number(cells["value"])
     if lacking := [name for name in problem.columns if name not in values]:
         raise InputError(f"the likelihood also needs {', '.join(lacking[:10])}")
     column = np.array([[values[name]] for name in problem.columns])

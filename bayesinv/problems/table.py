@@ -1,7 +1,8 @@
 """A problem with no forward model to call, only a table of simulations that were run earlier."""
 
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,18 +13,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesinv.core.errors import InputError, located
 from bayesinv.core.files import PathLike, read_text
-from bayesinv.core.model import Model, Review
+from bayesinv.core.model import Model, Review, check_output_names
 from bayesinv.core.noise import CorrelatedGaussian
 from bayesinv.core.observations import Observations, observe
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.problem import About, Problem
 from bayesinv.core.simulations import Simulations
-from bayesinv.core.tables import Numbers, normalise, read_rows
+from bayesinv.core.tables import Numbers, is_number, normalise, read_rows
 from bayesinv.networks.store import MissingNetworkError, load_network
 from bayesinv.networks.training import train
 
 MAX_BYTES = 200_000_000
 LEAST_ROWS = 100
+_FAILED = {"", "nan", "-nan", "na", "n/a", "#n/a", "inf", "-inf"}
+_log = logging.getLogger(__name__)
 
 
 def table_problem(
@@ -41,8 +44,9 @@ def table_problem(
     """
     prior = prior if isinstance(prior, Prior) else Prior(prior, units=units)
     with located(table if isinstance(table, str | os.PathLike) else "table"):
-        columns = _read(Path(table), prior) if isinstance(table, str | os.PathLike) else table
-        lookup = _Lookup(prior, {str(name): np.asarray(columns[name]) for name in columns})
+        if isinstance(table, str | os.PathLike):
+            table = _read(Path(table), prior, units or ())
+        lookup = _Lookup(prior, {str(name): np.asarray(table[name]) for name in table})
     return Problem(
         prior,
         _Emulated(Problem(prior, lookup, units=units, about=About("table")), lookup, training),
@@ -54,7 +58,8 @@ class _Lookup(Model):
     """The nearest rows' mean. It is never inverted, but it gives the table a fingerprint."""
 
     def __init__(self, prior: Prior, columns: Arrays) -> None:
-        self._prior, self.units = prior, {name: "" for name in columns if name not in prior.names}
+        self._prior, self.units = prior, dict.fromkeys(sorted(columns.keys() - prior.names), "")
+        check_output_names(self.units)
         try:
             outputs = np.array([columns[name] for name in self.units], dtype=float)
             coordinates = prior.coordinates(columns)
@@ -69,6 +74,8 @@ class _Lookup(Model):
             raise InputError(
                 f"has {count} solved rows within the prior; give at least {LEAST_ROWS}"
             )
+        if outside := outputs.shape[1] - rows.outputs.shape[1]:
+            _log.warning("%d rows of the table are outside the prior, and are not used", outside)
         reached = prior.to_unbounded(rows.coordinates)
         for name in np.array(prior.free)[
             (reached.min(axis=1) > -1.5) | (reached.max(axis=1) < 1.5)
@@ -93,12 +100,8 @@ class _Emulated(Model):
     thread_safe = False  # its first call may train it
 
     def __init__(self, source: Problem, lookup: _Lookup, training: dict[str, Any]) -> None:
-        self._source, self._rows, self._training, self.units = (
-            source,
-            lookup.rows,
-            training,
-            lookup.units,
-        )
+        self._source, self._rows, self._training = source, lookup.rows, training
+        self.units = lookup.units
 
     @cached_property
     def _emulator(self) -> Any:
@@ -129,19 +132,26 @@ class _Emulated(Model):
         )
 
 
-def _read(path: Path, prior: Prior) -> dict[str, NDArray]:
-    names = {normalise(name): name for name in prior.names}
-    rows = read_rows(read_text(path, MAX_BYTES), [[normalise(name) for name in prior.free]], {})
-    number, table = Numbers([cell for row in rows[:500] for cell in row.cells.values()]), []
-    header = [name for name in (rows[0].cells if rows else names) if name]
-    for line, cells, fault in rows:
-        with located(f"line {line}"):
-            if fault:
-                raise InputError(fault)
-            table.append(
-                [np.nan if cells[n].lower() in ("", "nan") else number(cells[n]) for n in header]
-            )
-    return {
-        names.get(n, n): x
-        for n, x in zip(header, np.reshape(table, (-1, len(header))).T, strict=True)
-    }
+def _read(path: Path, prior: Prior, known: Iterable[str]) -> dict[str, NDArray]:
+    """Columns take the spelling of the ``known`` names. One with no number in it is left out."""
+    names = {normalise(name): name for name in (*known, *prior.names)}
+    free = [normalise(name) for name in prior.free]
+    if not (rows := read_rows(read_text(path, MAX_BYTES), [free], {})):
+        raise InputError(f"has no rows; give at least {LEAST_ROWS}")
+    for line, _, fault in rows:
+        if fault:
+            raise InputError(f"line {line} {fault}")
+    number, columns = Numbers([cell for row in rows[:500] for cell in row.cells.values()]), {}
+    for key in filter(None, rows[0].cells):
+        name, cells = names.get(key, key), [row.cells[key] for row in rows]
+        if key not in free and not any(map(is_number, cells)):
+            _log.warning("%s: the column %s has no numbers, so it is not used", path, name)
+            continue
+        columns[name] = values = np.full(len(rows), np.nan)
+        try:
+            for i, cell in enumerate(cells):
+                if key in free or cell.lower() not in _FAILED:
+                    values[i] = number(cell)
+        except InputError as error:
+            raise InputError(f"line {rows[i].line}: {name}: {error}") from None
+    return columns
