@@ -22,13 +22,13 @@ from bayesinv.core.files import PathLike, atomic, check_writable
 from bayesinv.core.fingerprint import Fingerprint
 from bayesinv.core.netcdf import FORMAT_VERSION
 from bayesinv.core.observations import Observations
+from bayesinv.core.parallel import check_cancelled
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.progress import progress
 from bayesinv.core.seeds import resolve_seed
 from bayesinv.core.tables import write_rows
 from bayesinv.core.target import Target
-from bayesinv.core.threads import check_cancelled
 from bayesinv.inversion import LEAST_DRAWS
 from bayesinv.methods import smc
 from bayesinv.methods.job import CHAINS, DEFAULT_DRAWS

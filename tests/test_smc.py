@@ -14,7 +14,7 @@ import bayesinv
 from bayesinv import InputError, Problem, Uniform
 from bayesinv.checks.calibration import assess
 from bayesinv.checks.convergence import diagnose
-from bayesinv.core import arviz, threads
+from bayesinv.core import arviz, parallel
 from bayesinv.methods.ensemble import walkers
 from bayesinv.methods.proposal import Proposal
 
@@ -31,7 +31,7 @@ def test_the_reference_cases(paper, number, allowed):
 
 def test_a_seed_gives_the_same_draws_on_any_number_of_cores(ganymede, monkeypatch):
     def solve(seed, cores):
-        monkeypatch.setattr(threads, "cores", lambda: cores)
+        monkeypatch.setattr(parallel, "cores", lambda: cores)
         return bayesinv.invert(ganymede, {"moi": (0.3115, 0.0028)}, seed=seed)["posterior"].dataset
 
     xr.testing.assert_identical(solve(5, 1), solve(5, 3))

@@ -9,7 +9,7 @@ import sys
 import typer
 
 from bayesinv.cli import grading, inverting, training
-from bayesinv.core import threads
+from bayesinv.core import parallel
 from bayesinv.core.errors import InputError
 
 app = typer.Typer(
@@ -36,7 +36,7 @@ for _command in (
 
 def _keep_interrupt(ignored: "sys.UnraisableHookArgs") -> None:
     if isinstance(ignored.exc_value, KeyboardInterrupt | SystemExit):
-        threads.interrupted.set()
+        parallel.interrupted.set()
     else:
         sys.__unraisablehook__(ignored)
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.threads import Item, Result, cores, map_threads, serially
+from bayesinv.core.parallel import Item, Result, cores, map_cores, serially
 
 _MOST_SHIPPED = 8
 _clients: list[Any] = []
@@ -61,7 +61,7 @@ def workers() -> int:
 
 def map_tasks(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     if not remote():
-        return map_threads(function, items)
+        return map_cores(function, items)
     client = _clients[-1]
     with _shipping, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")

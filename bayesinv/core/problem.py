@@ -14,9 +14,9 @@ from bayesinv.core.errors import InputError, unknown
 from bayesinv.core.forward import Function, UserModel
 from bayesinv.core.model import LOG_LIKELIHOOD, Model
 from bayesinv.core.noise import Gaussian, Noise
+from bayesinv.core.parallel import check_cancelled, map_cores
 from bayesinv.core.prior import Arrays, Prior, select
 from bayesinv.core.tables import normalise
-from bayesinv.core.threads import check_cancelled, map_threads
 
 _one_at_a_time = threading.RLock()  # a user's code may have global state
 
@@ -80,6 +80,11 @@ class Problem:
     def __repr__(self) -> str:
         return f"Problem({self.about.name}: {self.prior.free} -> {self.observables})"
 
+    @property
+    def forkable(self) -> bool:
+        """Whether a forked process may call the model; see `map_cores`."""
+        return self.model.thread_safe and not remote()
+
     def forward(self, parameters: Mapping[str, ArrayLike]) -> Arrays:
         """Every observable of each model. Derived parameters are filled in where missing."""
         prior = self.prior
@@ -112,7 +117,7 @@ class Problem:
                 row += len(block)
 
         if model.thread_safe:
-            map_threads(
+            map_cores(
                 fill, (slice(start, start + model.chunk) for start in range(0, n, model.chunk))
             )
         elif n:

@@ -4,6 +4,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from multiprocessing import RawValue
+from typing import Any
 
 _showing = threading.Lock()
 
@@ -23,8 +25,16 @@ def progress(description: str, total: float) -> Iterator[Callable[[float], None]
         from rich.console import Console
         from rich.progress import Progress
 
-        with Progress(console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(description, total=total)
-            yield lambda amount: bar.advance(task, amount)
+        done = RawValue("d")  # in memory that forked workers share
+
+        class Bar(Progress):
+            def get_renderables(self) -> Any:
+                for task in self.task_ids:
+                    self.update(task, completed=done.value)
+                return super().get_renderables()
+
+        with Bar(console=Console(stderr=True), transient=True) as bar:
+            bar.add_task(description, total=total)
+            yield lambda amount: setattr(done, "value", done.value + amount)
     finally:
         _showing.release()

@@ -1,6 +1,5 @@
 """The posterior density of one problem and one set of observations."""
 
-import threading
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -12,8 +11,6 @@ from bayesinv.core.observations import Observations
 from bayesinv.core.prior import Prior, select
 from bayesinv.core.problem import Problem
 
-_counting = threading.Lock()
-
 
 class Density(Protocol):
     """What a sampler needs. Coordinates have the shape ``(len(prior.free), models)``."""
@@ -21,6 +18,13 @@ class Density(Protocol):
     prior: Prior
     poor_fit: float
     """A log likelihood well below any that noise alone would give."""
+    calls: int
+    failures: int
+    """Forward calls so far, and those with no solution. Each worker counts in its own copy."""
+
+    @property
+    def forkable(self) -> bool:
+        """See `bayesinv.core.parallel.map_cores`."""
 
     def __call__(self, coordinates: NDArray) -> tuple[NDArray, NDArray]:
         """The log prior, before normalisation, and the log likelihood: finite or -inf."""
@@ -61,6 +65,10 @@ class Target:
     def __call__(self, coordinates: NDArray) -> tuple[NDArray, NDArray]:
         return self.evaluate(coordinates)[:2]
 
+    @property
+    def forkable(self) -> bool:
+        return self.problem.forkable
+
     @cached_property
     def whitening(self) -> NDArray:
         """Makes standardised residuals independent, as far as the noise is Gaussian."""
@@ -91,7 +99,6 @@ class Target:
         if self.prior.cuts:
             cut = run[~self.prior.cuts.allow(values | self.problem.unstack(outputs))]
             log_prior[cut] = log_likelihood[cut] = -np.inf
-        with _counting:
-            self.calls += len(run)
-            self.failures += len(run) - int(solved.sum())
+        self.calls += len(run)
+        self.failures += len(run) - int(solved.sum())
         return Evaluation(log_prior, log_likelihood, outputs, run)

@@ -11,8 +11,8 @@ from numba import NumbaPerformanceWarning
 from numpy.typing import NDArray
 
 from bayesinv.core.arviz import group
+from bayesinv.core.parallel import cores
 from bayesinv.core.progress import watched
-from bayesinv.core.threads import cores
 from bayesinv.methods import graph
 from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.surrogate import Surrogate

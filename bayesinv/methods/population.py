@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.core.parallel import check_cancelled
 from bayesinv.core.target import Density
-from bayesinv.core.threads import check_cancelled
 from bayesinv.methods.proposal import CrossedProposal, Proposal
 
 _SURVIVING = 0.4  # the effective share of the particles after a stage's weighting

@@ -1,5 +1,7 @@
 """A distribution fitted to particles, which SMC proposes its moves from."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -76,6 +78,15 @@ class CrossedProposal:
     def _paired(self, x: NDArray) -> list[tuple[Proposal, NDArray]]:
         half = x.shape[1] // 2
         return [(self._proposals[0], x[:, :half]), (self._proposals[1], x[:, half:])]
+
+
+@cache
+def load_kernels() -> None:
+    """Compile, or read from the cache, all that a proposal needs."""
+    rng = np.random.default_rng(0)
+    x = rng.random((2, 200))
+    x[1] = x[0] + 0.01 * x[1]
+    Proposal(x, np.ones(200), rng, 1).nudge(rng, x, 0.5)
 
 
 def _joined(parts: list[tuple[NDArray, NDArray]]) -> tuple[NDArray, NDArray]:

@@ -1,14 +1,15 @@
 """The default method: independent runs of adaptive, tempered SMC on the exact forward model."""
 
+import copy
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from bayesinv.core.parallel import map_cores
 from bayesinv.core.progress import progress
 from bayesinv.core.target import Density
-from bayesinv.core.threads import map_threads
 from bayesinv.methods.job import CHAINS, DEFAULT_DRAWS, Answer, Job
-from bayesinv.methods.proposal import Proposal
+from bayesinv.methods.proposal import Proposal, load_kernels
 from bayesinv.methods.tempering import MOST_STAGES, Run, population_size, temper
 
 EFFORTS = (1, 2, 4)
@@ -33,14 +34,22 @@ def runs(
     starts: Sequence[Proposal | None] = (None,) * CHAINS,
 ) -> Answer:
     """One independent run for each chain, on all cores."""
+    if density.forkable:
+        # Workers then inherit the compiled code, where each would otherwise load its own.
+        load_kernels()
+        density(density.prior.propose(np.random.default_rng(0), 16))
     with progress("Tempering", CHAINS) as advance:
 
-        def run(task: tuple[np.random.Generator, Proposal | None]) -> Run:
-            return temper(density, task[0], draws, effort, task[1], advance)
+        def run(task: tuple[np.random.Generator, Proposal | None]) -> tuple[Run, int, int]:
+            own = copy.copy(density)
+            own.calls = own.failures = 0
+            return temper(own, task[0], draws, effort, task[1], advance), own.calls, own.failures
 
-        coordinates, evidences, drifts = zip(
-            *map_threads(run, zip(rng.spawn(CHAINS), starts, strict=True)), strict=True
-        )
+        tasks = zip(rng.spawn(CHAINS), starts, strict=True)
+        finished, calls, failures = zip(*map_cores(run, tasks, density.forkable), strict=True)
+    density.calls += sum(calls)
+    density.failures += sum(failures)
+    coordinates, evidences, drifts = zip(*finished, strict=True)
     doubts: tuple[str, ...] = ()
     if np.isnan(evidences).any():
         doubts = (f"not converged: tempering did not reach the posterior in {MOST_STAGES} stages",)

@@ -12,6 +12,9 @@ from bayesinv.core.target import Target
 class Surrogate:
     """A `Density` that never calls the forward model."""
 
+    calls = failures = 0
+    forkable = False  # torch's threads would hang
+
     def __init__(self, view: Target, emulator: Any) -> None:
         self.prior, self.poor_fit, self.emulator = view.prior, view.poor_fit, emulator
         self.gaussian = emulator.gaussian(view.observations)

@@ -11,8 +11,8 @@ from safetensors.numpy import load_file, save_file
 
 from bayesinv.core.errors import InputError, check_count
 from bayesinv.core.files import atomic
+from bayesinv.core.parallel import check_cancelled, map_cores
 from bayesinv.core.progress import progress
-from bayesinv.core.threads import check_cancelled, map_threads
 from bayesinv.physics import mhd
 
 MOST_RUNS = 16_384
@@ -61,7 +61,7 @@ def run_design(folder: Path, runs: int, solver: mhd.Solver) -> None:
                 save_file({"b": volume}, partial)
             advance(1)
 
-        map_threads(run, pending)
+        map_cores(run, pending)
 
 
 def volumes(folder: Path, runs: int) -> Iterator[tuple[mhd.Conditions, NDArray]]:

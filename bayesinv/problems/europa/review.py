@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.model import Review
+from bayesinv.core.parallel import map_cores
 from bayesinv.core.prior import Arrays, Prior
-from bayesinv.core.threads import map_threads
 from bayesinv.physics import mhd
 from bayesinv.problems.europa.design import RANGES
 from bayesinv.problems.europa.flybys import NEAR, conditions
@@ -50,7 +50,7 @@ def review(model: "Plasma", prior: Prior, values: Arrays, outputs: Arrays, check
             points = [
                 conditions({name: x[i] for name, x in values.items()}, background) for i in chosen
             ]
-            volumes = map_threads(lambda point: mhd.solve(model.solver, point), points)
+            volumes = map_cores(lambda point: mhd.solve(model.solver, point), points)
             exact = [
                 mhd.perturbation(model.solver, p, v, flyby.position)
                 for p, v in zip(points, volumes, strict=True)
