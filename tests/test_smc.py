@@ -157,9 +157,9 @@ def test_the_proposal_draws_what_its_density_says():
     a, b = rng.random(3000), rng.normal(size=3000)
     x = np.array([a, b, np.sin(3 * a) + 0.3 * b**2 + 0.02 * rng.normal(size=3000)])
     proposal = Proposal(x, np.ones(3000), rng, 10)
-    y, log_q = proposal.sample(rng, 50_000)
+    y, _, log_q = proposal.sample(rng, 50_000)
     near = abs(y[1]) < 4
-    np.testing.assert_allclose(proposal.log_density(y)[near], log_q[near], atol=1e-5)
+    np.testing.assert_allclose(proposal.locate(y).log_density[near], log_q[near], atol=1e-5)
     ridge = scipy.stats.norm(np.sin(3 * y[0]) + 0.3 * y[1] ** 2, 0.02)
     weights = np.exp(
         scipy.stats.uniform.logpdf(y[0])

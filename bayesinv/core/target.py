@@ -1,5 +1,6 @@
 """The posterior density of one problem and one set of observations."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -8,8 +9,12 @@ from numpy.typing import NDArray
 
 from bayesinv.core.model import LOG_LIKELIHOOD
 from bayesinv.core.observations import Observations
-from bayesinv.core.prior import Prior, select
+from bayesinv.core.prior import Arrays, Prior, select
 from bayesinv.core.problem import Problem
+
+Misfit = Callable[[NDArray], NDArray]
+"""Coordinates to whitened residuals, of shape ``(observations, models)``; NaN with no solution."""
+_MOST_WHITENED = 200  # observations
 
 
 class Density(Protocol):
@@ -25,6 +30,10 @@ class Density(Protocol):
     @property
     def forkable(self) -> bool:
         """See `bayesinv.core.parallel.map_cores`."""
+
+    @property
+    def misfit(self) -> Misfit | None:
+        """Where the residuals are known, and few."""
 
     def __call__(self, coordinates: NDArray) -> tuple[NDArray, NDArray]:
         """The log prior, before normalisation, and the log likelihood: finite or -inf."""
@@ -81,6 +90,16 @@ class Target:
         residuals /= self.observations.sigmas[:, None]
         return residuals
 
+    @property
+    def misfit(self) -> Misfit | None:
+        return self._misfit if 0 < len(self.rows) <= _MOST_WHITENED else None
+
+    def _misfit(self, coordinates: NDArray) -> NDArray:
+        *_, outputs, run, _ = self._run(coordinates)
+        whitened = np.full((len(self.rows), coordinates.shape[1]), np.nan)
+        whitened[:, run] = self.whitening @ self.residuals(outputs)
+        return whitened
+
     def log_likelihood(self, outputs: NDArray) -> NDArray:
         """Always finite: a misfit that overflows is still a model with a solution."""
         with np.errstate(all="ignore"):
@@ -88,17 +107,22 @@ class Target:
         return np.fmax(fit + outputs[self.own_rows].sum(axis=0), -1e300)
 
     def evaluate(self, coordinates: NDArray) -> Evaluation:
+        values, log_prior, outputs, run, solved = self._run(coordinates)
+        log_likelihood = np.full(len(log_prior), -np.inf)
+        log_likelihood[run] = np.where(solved, self.log_likelihood(outputs), -np.inf)
+        if self.prior.cuts:
+            cut = run[~self.prior.cuts.allow(values | self.problem.unstack(outputs))]
+            log_prior[cut] = log_likelihood[cut] = -np.inf
+        return Evaluation(log_prior, log_likelihood, outputs, run)
+
+    def _run(self, coordinates: NDArray) -> tuple[Arrays, NDArray, NDArray, NDArray, NDArray]:
+        """The forward model, on only those models that are within the bounds and constraints."""
         values, log_prior = self.prior.evaluate(coordinates)
         run = np.flatnonzero(log_prior > -np.inf)
         if len(run) < len(log_prior):
             values = select(values, run)
         outputs = self.problem.simulate(self.prior.reported(values))
         solved = np.isfinite(outputs).all(axis=0)
-        log_likelihood = np.full(len(log_prior), -np.inf)
-        log_likelihood[run] = np.where(solved, self.log_likelihood(outputs), -np.inf)
-        if self.prior.cuts:
-            cut = run[~self.prior.cuts.allow(values | self.problem.unstack(outputs))]
-            log_prior[cut] = log_likelihood[cut] = -np.inf
         self.calls += len(run)
         self.failures += len(run) - int(solved.sum())
-        return Evaluation(log_prior, log_likelihood, outputs, run)
+        return values, log_prior, outputs, run, solved

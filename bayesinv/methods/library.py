@@ -85,12 +85,12 @@ class Library:
             parts = [first]
             for start in range(0, more, 20_000):
                 size = min(20_000, more - start)
-                parts.append(_simulated(self._everything, guide.sample(rng, size)[0]))
+                parts.append(_simulated(self._everything, guide.sample(rng, size).x))
                 advance(size)
         models = _joined(parts)
         drawn = np.logaddexp(
             math.log(scouts) + models.log_weights,
-            math.log(more) + guide.log_density(models.coordinates),
+            math.log(more) + guide.locate(models.coordinates).log_density,
         )
         self._keep(models._replace(log_weights=models.log_weights - drawn))
 
@@ -143,9 +143,9 @@ def _simulated(target: Target, coordinates: NDArray) -> Weighted:
 
 
 def _drawn(target: Target, proposal: Proposal, n: int, rng: np.random.Generator) -> Weighted:
-    models = _simulated(target, proposal.sample(rng, n)[0])
+    models = _simulated(target, proposal.sample(rng, n).x)
     return models._replace(
-        log_weights=models.log_weights - proposal.log_density(models.coordinates)
+        log_weights=models.log_weights - proposal.locate(models.coordinates).log_density
     )
 
 

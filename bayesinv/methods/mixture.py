@@ -15,14 +15,14 @@ class Mixture:
     """Fitted by expectation-maximisation to weighted particles of shape ``(d, n)``.
 
     The degrees of freedom make (nu + d) / 2 a power of two, so that the density needs only
-    repeated squaring. They are at least 6; heavy tails keep a thin arm from being lost.
+    repeated squaring. They are at least 10; heavy tails keep a thin arm from being lost.
     """
 
     def __init__(
         self, x: NDArray, weights: NDArray, rng: np.random.Generator, iterations: int
     ) -> None:
         d, effective = len(x), 1 / (weights @ weights)
-        self._squarings = math.ceil(math.log2((d + 6) / 2))
+        self._squarings = math.ceil(math.log2((d + 10) / 2))
         self._dof = 2.0 ** (self._squarings + 1) - d
         count = int(np.clip(effective // (20 + d * (d + 3) / 2), 1, _MOST_COMPONENTS))
 

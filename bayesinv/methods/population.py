@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from bayesinv.core.parallel import check_cancelled
 from bayesinv.core.target import Density
-from bayesinv.methods.proposal import CrossedProposal, Proposal
+from bayesinv.methods.proposal import CrossedProposal, Points, Proposal
 
-_SURVIVING = 0.4  # the effective share of the particles after a stage's weighting
+_SURVIVING = 0.5  # the effective share of the particles after a stage's weighting
 _PRIOR_SHARE = 0.2  # of a guided start, so that it cannot miss what the prior would find
 _NEAR_ACCEPTANCE = 0.3
 _BRIDGE_SWEEPS = 10
+_POOR_ACCEPTANCE = 0.2  # below this, a fit may spend forward calls on following a ridge
 
 
 class Population:
@@ -27,15 +28,17 @@ class Population:
         self._density, self._rng, self._size, self._start = density, rng, size, start
         self.power, self._step, self._sweeps = 0.0, 0.5, 0
         self._fresh_rate, self._near_rate = 0.5, 0.0
+        self._follows_ridge, self._carry_rate = False, 1.0
         self._fresh_ratios: list[NDArray] = []
         state = np.ascontiguousarray(density.prior.gather(self._attempt, size))
+        self.x: NDArray
         self.x, self._base, self._gain = state[:-2], state[-2], state[-1]
 
     def _attempt(self, n: int) -> NDArray:
         x = self._density.prior.propose(self._rng, n)
         if self._start:
             guided = self._rng.random(n) > _PRIOR_SHARE
-            x[:, guided] = self._start.sample(self._rng, n)[0][:, guided]
+            x[:, guided] = self._start.sample(self._rng, n).x[:, guided]
         base, gain = self._evaluate(x)
         return np.vstack([x, base, gain]).compress(gain > -np.inf, axis=1)
 
@@ -43,7 +46,7 @@ class Population:
         log_prior, log_likelihood = self._density(x)
         if not self._start:
             return log_prior, log_likelihood
-        guide = math.log(1 - _PRIOR_SHARE) + self._start.log_density(x)
+        guide = math.log(1 - _PRIOR_SHARE) + self._start.locate(x).log_density
         base = np.logaddexp(guide, math.log(_PRIOR_SHARE) + log_prior)
         return base, log_prior + log_likelihood - base
 
@@ -78,17 +81,32 @@ class Population:
         density = self._base + self._gain
         return np.vstack([self.x, np.maximum(density, density.max() - 1000)])
 
-    def fit(self, x: NDArray, weights: NDArray, iterations: int) -> None:
-        self._proposal = CrossedProposal(x, weights, self._rng, iterations)
-        self._fitted = self._proposal.log_density(self.x)
-        self._fresh_ratios = []
-
-    def resample(self, weights: NDArray) -> None:
+    def resample(self, weights: NDArray, iterations: int) -> None:
+        """Fit a proposal to the weighted particles, and draw equally weighted ones from them."""
+        self._fit(self.x, weights, iterations)
         half = self._size // 2
         first, second = (systematic(part, half, self._rng) for part in np.split(weights, 2))
-        chosen = np.concatenate([first, half + second])
-        self.x, self._fitted = self.x.take(chosen, axis=1), self._fitted[chosen]
+        self._keep(np.concatenate([first, half + second]))
+
+    def refit(self, x: NDArray, iterations: int) -> None:
+        """Fit a proposal to several states of the particles, each particle's being adjacent."""
+        self._fit(x, np.ones(x.shape[1]), iterations)
+        self._keep(np.arange(self._size))
+
+    def _fit(self, x: NDArray, weights: NDArray, iterations: int) -> None:
+        misfit, scale = self._density.misfit, math.sqrt(self.power)
+        wanted = self._fresh_rate < _POOR_ACCEPTANCE or self._follows_ridge
+        tempered = (lambda x: scale * misfit(x)) if misfit and wanted else None
+        self._proposal = CrossedProposal(x, weights, self._rng, iterations, tempered)
+        self._follows_ridge, self._fresh_ratios = self._proposal.follows_ridge, []
+
+    def _keep(self, chosen: NDArray) -> None:
+        distinct, copies = np.unique(chosen, return_inverse=True)
+        self.x, self._straight, self._fitted = self._locate(self.x, distinct).take(copies)
         self._base, self._gain = self._base[chosen], self._gain[chosen]
+
+    def _locate(self, x: NDArray, which: NDArray) -> Points:
+        return self._proposal.locate(x.take(which, axis=1), int((which < self._size // 2).sum()))
 
     def mix(self, forgotten: float, most: int) -> int:
         """Sweep until no coordinate is correlated with its start by more than ``forgotten``."""
@@ -110,16 +128,26 @@ class Population:
                 self._move_afresh()
             else:
                 self._move_nearby()
-            if self.power == 1 and self._sweeps % 4 == 0 and self._density.prior.parents:
+            due = self._sweeps % (4 if self._carry_rate > 0.02 else 32) == 0
+            if due and self.power == 1 and self._density.prior.parents:
                 self._move_with_the_prior()
 
     def _move_afresh(self) -> None:
-        self._fresh_rate, ratio = self._move(*self._proposal.sample(self._rng, self._size))
+        self._fresh_rate, ratio = self._move(self._proposal.sample(self._rng, self._size))
         self._fresh_ratios = [*self._fresh_ratios[1 - _BRIDGE_SWEEPS :], ratio]
 
     def _move_nearby(self) -> None:
-        self._near_rate, _ = self._move(*self._proposal.nudge(self._rng, self.x, self._step))
+        self._near_rate, _ = self._move(self._proposal.nudge(self._rng, self._straight, self._step))
         self._step = min(0.95, self._step * math.exp(1.5 * (self._near_rate - _NEAR_ACCEPTANCE)))
+
+    def _move(self, points: Points) -> tuple[float, NDArray]:
+        """Accept or reject each point. Gives the rate, and log(density / proposal) at them."""
+        base, gain = self._evaluate(points.x)
+        with np.errstate(invalid="ignore"):
+            ratio = base + self.power * gain - points.log_density
+            moved = self._accepted(ratio - self._ratio())
+        self._replace(moved, points.take(moved), base, gain)
+        return len(moved) / self._size, ratio
 
     def _move_with_the_prior(self) -> None:
         """Shift a parameter that bounds others, and carry them along. This enters their funnel."""
@@ -128,27 +156,20 @@ class Population:
         rows = rng.choice(prior.parents, self._size)
         before = z[rows, at]
         z[rows, at] += 0.6 * rng.standard_normal(self._size)
-        x = prior.from_unbounded(z)
+        base, gain = self._evaluate(x := prior.from_unbounded(z))
         with np.errstate(invalid="ignore"):
             volume = prior.evaluate(self.x)[1] - prior.evaluate(x)[1]
-        fitted = self._proposal.log_density(x)
-        self._move(x, fitted, fitted - self._fitted + volume + 0.5 * (before**2 - z[rows, at] ** 2))
+            shift = volume + 0.5 * (before**2 - z[rows, at] ** 2)
+            moved = self._accepted(base + gain - self._base - self._gain + shift)
+        self._replace(moved, self._locate(x, moved), base, gain)
+        self._carry_rate = len(moved) / self._size
 
-    def _move(
-        self, x: NDArray, fitted: NDArray, shift: NDArray | float = 0.0
-    ) -> tuple[float, NDArray]:
-        """Accept or reject ``x``. Gives the rate, and log(density / proposal) at ``x``.
+    def _accepted(self, log_odds: NDArray) -> NDArray:
+        return np.flatnonzero(log_odds > -self._rng.standard_exponential(self._size))
 
-        ``shift`` corrects the odds of a move that is not reversible with respect to the proposal.
-        """
-        base, gain = self._evaluate(x)
-        with np.errstate(invalid="ignore"):
-            ratio = base + self.power * gain - fitted
-            odds = ratio - self._ratio() + shift
-        moved = np.flatnonzero(odds > -self._rng.standard_exponential(self._size))
-        self.x[:, moved], self._fitted[moved] = x[:, moved], fitted[moved]
+    def _replace(self, moved: NDArray, points: Points, base: NDArray, gain: NDArray) -> None:
+        self.x[:, moved], self._straight[:, moved], self._fitted[moved] = points
         self._base[moved], self._gain[moved] = base[moved], gain[moved]
-        return len(moved) / self._size, ratio
 
     def _ratio(self) -> NDArray:
         return self._base + self.power * self._gain - self._fitted
@@ -181,7 +202,13 @@ def systematic(weights: NDArray, n: int, rng: np.random.Generator) -> NDArray:
 
 
 def memory(before: NDArray, now: NDArray) -> float:
-    """The largest correlation of a coordinate with its earlier self."""
-    a, b = (x - x.mean(axis=1, keepdims=True) for x in (before, now))
+    """The largest correlation of a coordinate with its earlier self.
+
+    The outer 2% are clipped, or a few particles in a distant mode would outweigh all the rest.
+    """
+    ordered = np.sort(before[:, ::4], axis=1)
+    outlying = ordered.shape[1] // 50
+    ends = ordered[:, [outlying]], ordered[:, [-1 - outlying]]
+    a, b = (x - x.mean(axis=1, keepdims=True) for x in (before.clip(*ends), now.clip(*ends)))
     spreads = np.sqrt(np.vecdot(a, a)) * np.sqrt(np.vecdot(b, b))
     return float((np.vecdot(a, b) / (spreads + 1e-300)).max())

@@ -1,56 +1,90 @@
 """A distribution fitted to particles, which SMC proposes its moves from."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.core.target import Misfit
 from bayesinv.methods.edges import Edges
 from bayesinv.methods.mixture import Mixture
+from bayesinv.methods.ridge import fit_ridge
 from bayesinv.methods.shear import Shear
 
 
+class Points(NamedTuple):
+    """Coordinates, what a proposal straightens them to, and its log density there."""
+
+    x: NDArray
+    straight: NDArray
+    log_density: NDArray
+
+    def take(self, which: NDArray) -> "Points":
+        return Points(*(part.take(which, axis=-1) for part in self))
+
+
 class Proposal:
-    """A mixture in coordinates where the particles' ridges are straight and their edges far."""
+    """A mixture in coordinates where the particles' ridges are straight and their edges far.
+
+    Given a ``misfit``, it may also follow a ridge by the forward model itself.
+    """
 
     def __init__(
-        self, x: NDArray, weights: NDArray, rng: np.random.Generator, iterations: int
+        self,
+        x: NDArray,
+        weights: NDArray,
+        rng: np.random.Generator,
+        iterations: int,
+        misfit: Misfit | None = None,
     ) -> None:
         weights = weights / weights.sum()
         self._centre = (x @ weights)[:, None]
-        x = x - self._centre
+        y = np.ascontiguousarray(x - self._centre)
         # Squares of the raw values could overflow or underflow, whatever the units.
-        reach = np.abs(x).max(axis=1, keepdims=True) + 1e-300
-        self._spread = reach * np.sqrt((x / reach) ** 2 @ weights + 1e-28)[:, None]
+        reach = np.abs(y).max(axis=1, keepdims=True) + 1e-300
+        self._spread = reach * np.sqrt((y / reach) ** 2 @ weights + 1e-28)[:, None]
         self._log_volume = np.log(self._spread).sum()
-        x /= self._spread
-        self._shear = Shear(x, weights)
-        y = self._shear.straighten(np.ascontiguousarray(x))
-        self._edges = Edges(y, weights)
+        y /= self._spread
+        self.ridge, self._shear = None, Shear(y, weights)
+        if misfit:
+            self.ridge, self._shear = fit_ridge(
+                self._shear, y, weights, lambda y: misfit(self._restore(y))
+            )
+        if self.ridge:
+            self.ridge.straighten(y)
+        self._edges = Edges(self._shear.straighten(y), weights)
         self._edges.stretch(y)
         self._mixture = Mixture(y, weights, rng, iterations)
 
-    def log_density(self, x: NDArray) -> NDArray:
-        y, log_jacobian = self._straighten(x)
-        return self._mixture.log_density(y) + log_jacobian - self._log_volume
+    def locate(self, x: NDArray) -> Points:
+        y = np.ascontiguousarray((x - self._centre) / self._spread)
+        log_jacobian = (self.ridge.straighten(y) if self.ridge else 0.0) - self._log_volume
+        log_jacobian += self._edges.stretch(self._shear.straighten(y))
+        return Points(x, y, self._mixture.log_density(y) + log_jacobian)
 
-    def sample(self, rng: np.random.Generator, n: int) -> tuple[NDArray, NDArray]:
-        """Independent draws and their log density."""
+    def sample(self, rng: np.random.Generator, n: int) -> Points:
+        """Independent draws."""
         return self._bend(self._mixture.sample(rng, n))
 
-    def nudge(self, rng: np.random.Generator, x: NDArray, step: float) -> tuple[NDArray, NDArray]:
-        """Points near ``x`` and their log density; see `Mixture.nudge`."""
-        return self._bend(self._mixture.nudge(rng, self._straighten(x)[0], step))
+    def nudge(self, rng: np.random.Generator, straight: NDArray, step: float) -> Points:
+        """Points near these; see `Mixture.nudge`."""
+        return self._bend(self._mixture.nudge(rng, straight, step))
 
-    def _straighten(self, x: NDArray) -> tuple[NDArray, NDArray]:
-        y = self._shear.straighten((x - self._centre) / self._spread)
-        return y, self._edges.stretch(y)
-
-    def _bend(self, y: NDArray) -> tuple[NDArray, NDArray]:
+    def _bend(self, straight: NDArray) -> Points:
+        y = straight.copy()
         log_density = self._mixture.log_density(y) + self._edges.relax(y) - self._log_volume
+        self._shear.bend(y)
+        if self.ridge:
+            log_density += self.ridge.bend(y)
+        return Points(self._restore(y), straight, log_density)
+
+    def _restore(self, y: NDArray) -> NDArray:
         # A polynomial of a far tail may overflow; such a point is merely rejected.
-        x = np.fmin(np.fmax(self._shear.bend(y), -1e6), 1e6)
-        return self._centre + self._spread * x, log_density
+        x = np.fmin(np.fmax(y, -1e6), 1e6)
+        x *= self._spread
+        x += self._centre
+        return x
 
 
 class CrossedProposal:
@@ -61,23 +95,30 @@ class CrossedProposal:
     """
 
     def __init__(
-        self, x: NDArray, weights: NDArray, rng: np.random.Generator, iterations: int
+        self,
+        x: NDArray,
+        weights: NDArray,
+        rng: np.random.Generator,
+        iterations: int,
+        misfit: Misfit | None,
     ) -> None:
         halves = zip(np.hsplit(x, 2), np.split(weights, 2), strict=True)
-        self._proposals = [Proposal(*half, rng, iterations) for half in halves][::-1]
+        self._proposals = [Proposal(*half, rng, iterations, misfit) for half in halves][::-1]
+        self.follows_ridge = any(proposal.ridge for proposal in self._proposals)
 
-    def log_density(self, x: NDArray) -> NDArray:
-        return np.concatenate([proposal.log_density(half) for proposal, half in self._paired(x)])
+    def locate(self, x: NDArray, first: int) -> Points:
+        """Of particles of which ``first`` are in the first half."""
+        return _joined([proposal.locate(half) for proposal, half in self._paired(x, first)])
 
-    def sample(self, rng: np.random.Generator, n: int) -> tuple[NDArray, NDArray]:
+    def sample(self, rng: np.random.Generator, n: int) -> Points:
         return _joined([proposal.sample(rng, n // 2) for proposal in self._proposals])
 
-    def nudge(self, rng: np.random.Generator, x: NDArray, step: float) -> tuple[NDArray, NDArray]:
-        return _joined([proposal.nudge(rng, half, step) for proposal, half in self._paired(x)])
+    def nudge(self, rng: np.random.Generator, straight: NDArray, step: float) -> Points:
+        halves = self._paired(straight, straight.shape[1] // 2)
+        return _joined([proposal.nudge(rng, half, step) for proposal, half in halves])
 
-    def _paired(self, x: NDArray) -> list[tuple[Proposal, NDArray]]:
-        half = x.shape[1] // 2
-        return [(self._proposals[0], x[:, :half]), (self._proposals[1], x[:, half:])]
+    def _paired(self, x: NDArray, first: int) -> list[tuple[Proposal, NDArray]]:
+        return [(self._proposals[0], x[:, :first]), (self._proposals[1], x[:, first:])]
 
 
 @cache
@@ -86,9 +127,8 @@ def load_kernels() -> None:
     rng = np.random.default_rng(0)
     x = rng.random((2, 200))
     x[1] = x[0] + 0.01 * x[1]
-    Proposal(x, np.ones(200), rng, 1).nudge(rng, x, 0.5)
+    Proposal(x, np.ones(200), rng, 1).sample(rng, 1)
 
 
-def _joined(parts: list[tuple[NDArray, NDArray]]) -> tuple[NDArray, NDArray]:
-    points, densities = zip(*parts, strict=True)
-    return np.concatenate(points, axis=1), np.concatenate(densities)
+def _joined(parts: list[Points]) -> Points:
+    return Points(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))

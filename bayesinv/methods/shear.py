@@ -6,6 +6,7 @@ adding the functions back in the opposite order. Each function is a polynomial, 
 line in every coordinate for the bends that a polynomial cannot follow.
 """
 
+import copy
 from functools import cache
 from itertools import combinations_with_replacement
 
@@ -13,7 +14,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-_PARTICLES_PER_TERM = 4
+_PARTICLES_PER_TERM = (2, 4)  # the least, for a quadratic and for a cubic
 _MOST_TERMS = 420
 _THIN = 0.6  # a coordinate is sheared if this share of its spread, or less, is left
 _KNOTS = np.array([-1.5, -1.0, -0.4, 0.4, 1.0, 1.5])
@@ -26,8 +27,8 @@ class Shear:
     def __init__(self, x: NDArray, weights: NDArray) -> None:
         self._steps: list[tuple[int, NDArray, NDArray]] = []
         d, effective = len(x), 1 / (weights @ weights)
-        affordable = min(_MOST_TERMS, effective / _PARTICLES_PER_TERM)
-        if d < 2 or d * (d + 3) / 2 + d * len(_KNOTS) > affordable:
+        quadratic, affordable = (min(_MOST_TERMS, effective / each) for each in _PARTICLES_PER_TERM)
+        if d < 2 or d * (d + 3) / 2 + d * len(_KNOTS) > quadratic:
             return
         terms = _terms(d, 2)
         gram = _gram(x, weights, terms)
@@ -46,6 +47,17 @@ class Shear:
             kept = gram[usable]
             coefficients = np.linalg.solve(kept[:, usable], kept[:, linear[row]])
             self._steps.append((row, terms[usable], coefficients))
+
+    @property
+    def rows(self) -> list[int]:
+        """The sheared coordinates, thinnest first."""
+        return [row for row, _, _ in self._steps]
+
+    def split(self, count: int) -> "tuple[Shear, Shear]":
+        """The shears of the first ``count`` of the `rows`, and of the rest."""
+        first, rest = copy.copy(self), copy.copy(self)
+        first._steps, rest._steps = self._steps[:count], self._steps[count:]
+        return first, rest
 
     def straighten(self, x: NDArray) -> NDArray:
         """Changes ``x`` in place."""

@@ -8,9 +8,9 @@ import numpy as np
 from bayesinv.core.parallel import map_cores
 from bayesinv.core.progress import progress
 from bayesinv.core.target import Density
-from bayesinv.methods.job import CHAINS, DEFAULT_DRAWS, Answer, Job
+from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.proposal import Proposal, load_kernels
-from bayesinv.methods.tempering import MOST_STAGES, Run, population_size, temper
+from bayesinv.methods.tempering import MOST_STAGES, Run, temper
 
 EFFORTS = (1, 2, 4)
 MOST_EVIDENCE_SPREAD = 1.0
@@ -18,12 +18,10 @@ MOST_DRIFT = 4.0
 
 
 def sample(job: Job, starts: Sequence[Proposal | None] = (None,) * CHAINS) -> Iterator[Answer]:
-    # Every particle is returned, since it has been paid for.
-    particles = CHAINS * population_size(len(job.target.prior.free))
+    # With many parameters the tempering is dear, and more draws add little to its cost.
+    draws = job.per_chain(CHAINS * int(np.clip(32 * len(job.target.prior.free) ** 2, 1000, 8000)))
     for effort in EFFORTS:
-        yield runs(
-            job.target, job.rng, job.per_chain(max(DEFAULT_DRAWS, particles)), effort, starts
-        )
+        yield runs(job.target, job.rng, draws, effort, starts)
 
 
 def runs(

@@ -13,6 +13,7 @@ class Surrogate:
     """A `Density` that never calls the forward model."""
 
     calls = failures = 0
+    misfit = None
     forkable = False  # torch's threads would hang
 
     def __init__(self, view: Target, emulator: Any) -> None:

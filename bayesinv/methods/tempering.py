@@ -17,8 +17,8 @@ from bayesinv.methods.proposal import Proposal
 MOST_STAGES = 100
 _MOST_SWEEPS = 40  # in one mixing
 _HOPELESS_SWEEPS = 3
-_MEMORY = 0.5  # the correlation with their start at which the particles count as mixed
-_FINAL_MEMORY = 0.35
+_MEMORY = 0.6  # the correlation with their start at which the particles count as mixed
+_FINAL_MEMORY = 0.45
 _MOST_REFITS = 8
 _CREEP = 2.7  # standard errors
 
@@ -34,7 +34,7 @@ class Run(NamedTuple):
 
 def population_size(dimension: int) -> int:
     """Enough to fit a proposal, whose coefficients grow as the square of the dimension."""
-    return int(np.clip(30 * dimension**2, 1000, 8000))
+    return int(np.clip(16 * dimension**2, 1000, 8000))
 
 
 def temper(
@@ -55,8 +55,7 @@ def temper(
     for _ in range(MOST_STAGES):
         before, weights = population.power, population.heat()
         advance(0.7 * (population.power**0.25 - before**0.25))
-        population.fit(population.x, weights, iterations=5)
-        population.resample(weights)
+        population.resample(weights, iterations=5)
         # Data that nothing explains gets a quick look at the nearest models, not a polished one.
         most = min(most, _HOPELESS_SWEEPS) if population.hopeless else most
         if population.power == 1:
@@ -71,7 +70,7 @@ def temper(
         for _ in range(2):
             population.mix(_FINAL_MEMORY, most)
             states.append(population.x.copy())
-        population.fit(chained(states, 2 * size), np.ones(2 * size), iterations=15)
+        population.refit(chained(states, 2 * size), iterations=15)
         advance(0.15 * (refit < 2))
         history.append(population.state())
         if population.hopeless or (
