@@ -1,10 +1,14 @@
 """Thin commands over the Python interface. Each imports what it needs when it runs."""
 
+import atexit
+import gc
 import io
 import logging
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -41,6 +45,22 @@ def _keep_interrupt(ignored: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(ignored)
 
 
+@contextmanager
+def _starting_quickly() -> Iterator[None]:
+    """Save a second that the libraries would spend on loading and unloading."""
+    # xarray imports Dask wherever it is installed. Only a cluster or a user's code can need it.
+    needed = any(".py:" in word or word.startswith("--scheduler") for word in sys.argv)
+    if hidden := not (needed or "dask" in sys.modules):
+        sys.modules["dask"] = None  # type: ignore[assignment]
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        if hidden:
+            del sys.modules["dask"]
+
+
 def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("note: %(message)s"))
@@ -52,7 +72,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     sys.unraisablehook = _keep_interrupt
     try:
-        app(prog_name="bayesinv")
+        with _starting_quickly():
+            app(prog_name="bayesinv")
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -86,7 +86,7 @@ def _dataset(problem: Problem, arrays: Arrays, shape: tuple[int, ...]) -> xr.Dat
         {
             name: (
                 (*axes, *(f"{name}_dim_{i}" for i in range(x.ndim - 1))),
-                x.reshape(*shape, *x.shape[1:]) if shape else x[0],
+                x.reshape(*shape, *x.shape[1:]) if shape else x[0, ...],
                 {"units": problem.units.get(name) or "1"},
             )
             for name, x in arrays.items()
