@@ -213,7 +213,7 @@ class Inversion:
                     break
                 if not self._enough(answer, judged.convergence, self._job.wanted_ess):
                     continue
-                if not self._weighed or answer.notes.get("correction") != "importance weights":
+                if not (self._weighed and answer.weighted):
                     break
                 # Weights cannot restore a tail that the network missed, but SMC steps can.
                 missed, gaps = self._survey(answer, answer)
@@ -223,7 +223,7 @@ class Inversion:
         return judged
 
     def _survey(self, answer: Answer, exact: Answer) -> tuple[dict[str, float], list[str]]:
-        rng = _generator(self._seed, 1)
+        rng = _generator(self._seed, 2)
         return degeneracy.survey(self._target, answer.flat, exact.flat, self._resample, rng)
 
     @cached_property

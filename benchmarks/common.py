@@ -32,28 +32,3 @@ def effective_draws(runs):
 
     means = np.array([run.mean(axis=1) for run in runs])
     return np.hstack(runs).var(axis=1) / means.var(axis=0, ddof=1)
-
-
-def run_emcee(target, seed, rounds, steps, walkers=256):
-    """Well-run vectorised emcee. Yields every parameter's draws so far, after each round of steps.
-
-    It restarts twice from its better half, so that no walker stays stuck.
-    """
-    import emcee
-    import numpy as np
-
-    prior = target.prior
-    moves = [(emcee.moves.DEMove(gamma0=g), w) for g, w in ((0.5, 0.2), (0.2, 0.5), (0.07, 0.3))]
-    sampler = emcee.EnsembleSampler(
-        walkers, len(prior.free), lambda x: sum(target(x.T.copy())), moves=moves, vectorize=True
-    )
-    start = prior.sample_coordinates(walkers, seed).T
-    state = emcee.State(start, random_state=np.random.RandomState(seed).get_state())
-    for _ in range(2):
-        state = sampler.run_mcmc(state, 500, store=False, skip_initial_state_check=True)
-        better = np.tile(np.argsort(state.log_prob)[walkers // 2 :], 2)
-        state.coords, state.log_prob = state.coords[better], state.log_prob[better]
-    for _ in range(rounds):
-        state = sampler.run_mcmc(state, steps // 20, thin_by=20, skip_initial_state_check=True)
-        chain = sampler.get_chain(discard=min(50, sampler.iteration // 2), flat=True)
-        yield np.array(list(prior.reported(prior.values(chain.T)).values()))

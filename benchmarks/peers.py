@@ -5,8 +5,13 @@ They get the batched forward model, and a prior that is uniform on a cube, where
 
 import logging
 
+import nautilus
 import numpy as np
+import pocomc
+import pymc as pm
 import scipy.stats
+from emcee import EnsembleSampler, State
+from emcee.moves import DEMove
 from scipy.special import ndtri
 
 from bayesinv.methods.population import systematic
@@ -27,9 +32,6 @@ def _resampled(target, cube, weights):
 def emcee(target, seed, walkers=256, steps=500):
     """Vectorised, with differential evolution. It restarts twice from its better half, so that no
     walker stays stuck, and then yields after every ``steps``."""
-    from emcee import EnsembleSampler, State
-    from emcee.moves import DEMove
-
     prior = target.prior
     moves = [(DEMove(gamma0=size), share) for size, share in ((0.5, 0.2), (0.2, 0.5), (0.07, 0.3))]
     sampler = EnsembleSampler(
@@ -49,8 +51,6 @@ def emcee(target, seed, walkers=256, steps=500):
 
 def pymc_smc(target, seed, kernel="MH", draws=20_000, correlation_threshold=1e-4):
     """PyMC calls its likelihood once for each particle. Here a batch is computed at its first."""
-    import pymc as pm
-
     logging.getLogger("pymc").setLevel(logging.ERROR)
     log_likelihood, d = _log_likelihood(target, -1e100), len(target.prior.free)
 
@@ -80,11 +80,9 @@ def pymc_smc(target, seed, kernel="MH", draws=20_000, correlation_threshold=1e-4
         yield _coordinates(target, np.vstack(chains))
 
 
-def nautilus(target, seed, **settings):
-    from nautilus import Sampler
-
-    settings = {"n_live": 2000, "n_networks": 1, "n_batch": 1000} | settings
-    sampler = Sampler(
+def nested(target, seed, **settings):
+    settings = {"n_live": 1000, "n_networks": 1, "n_batch": 1000} | settings
+    sampler = nautilus.Sampler(
         lambda cube: cube,
         _log_likelihood(target),
         len(target.prior.free),
@@ -98,11 +96,15 @@ def nautilus(target, seed, **settings):
         yield _resampled(target, cube, np.exp(log_weights))
 
 
-def pocomc(target, seed, **settings):
-    from pocomc import Prior, Sampler
-
-    cube = Prior([scipy.stats.uniform()] * len(target.prior.free))
-    sampler = Sampler(cube, _log_likelihood(target), vectorize=True, random_state=seed, **settings)
+def preconditioned(target, seed, **settings):
+    settings = {"precondition": False, "n_effective": 4096, "n_active": 2048} | settings
+    cube = pocomc.Prior([scipy.stats.uniform()] * len(target.prior.free))
+    sampler = pocomc.Sampler(
+        cube, _log_likelihood(target), vectorize=True, random_state=seed, **settings
+    )
     for doublings in range(20):
         sampler.run(n_total=4096 * 2**doublings, n_evidence=0, progress=False)
         yield _resampled(target, *sampler.posterior()[:2])
+
+
+PEERS = {"emcee": emcee, "pymc": pymc_smc, "nautilus": nested, "pocomc": preconditioned}

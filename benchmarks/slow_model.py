@@ -7,7 +7,8 @@ import sys
 
 import numpy as np
 import pandas as pd
-from common import DATA, run_emcee
+from common import DATA
+from peers import emcee
 
 import bayesinv
 from bayesinv.checks.agreement import ks_distance
@@ -32,7 +33,8 @@ for seed in range(seeds):
 needed = []
 for seed in range(seeds):
     target = Target(problem, observed)
-    for draws in run_emcee(target, seed, rounds=60, steps=500):
+    for coordinates in emcee(target, seed):
+        draws = problem.prior.reported(problem.prior.values(coordinates)).values()
         if max(map(ks_distance, draws, reference.values.T)) <= 0.05:
             break
     needed.append(target.calls)

@@ -15,6 +15,8 @@ from bayesinv import InputError, Problem, Uniform
 from bayesinv.checks.calibration import assess
 from bayesinv.checks.convergence import diagnose
 from bayesinv.core import arviz, parallel
+from bayesinv.core.target import Target
+from bayesinv.methods import smc
 from bayesinv.methods.ensemble import walkers
 from bayesinv.methods.proposal import Proposal
 
@@ -169,6 +171,27 @@ def test_the_proposal_draws_what_its_density_says():
     )
     assert weights.mean() == pytest.approx(1, abs=0.02)
     assert weights.mean() ** 2 / np.mean(weights**2) > 0.5  # it has found the ridge
+
+
+def test_a_ridge_too_thin_for_a_polynomial_is_followed(monkeypatch):
+    """The posterior of a is its prior, and given a and b, c is normal about a wavy surface."""
+
+    def surface(p):
+        return np.sin(5 * p["a"]) * np.exp(p["b"])
+
+    problem = Problem(
+        {"a": Uniform(0, 1), "b": Uniform(0, 1), "c": Uniform(-4, 4)},
+        lambda p: {"y": np.sinh(p["c"] - surface(p))},
+    )
+    result = bayesinv.invert(problem, {"y": (0, 1e-4)}, seed=0)
+    found = {name: draws(result, name) for name in "abc"}
+    assert result.attrs["verdict"] == "trusted"
+    assert scipy.stats.kstest(found["a"], "uniform").statistic < 0.04
+    assert scipy.stats.kstest((found["c"] - surface(found)) / 1e-4, "norm").statistic < 0.04
+    assert result.attrs["log_evidence"] == pytest.approx(math.log(1 / 8), abs=0.05)
+    monkeypatch.setattr(Target, "misfit", None)
+    monkeypatch.setattr(smc, "EFFORTS", (1,))
+    assert bayesinv.invert(problem, {"y": (0, 1e-4)}, seed=0).attrs["verdict"] == "untrusted"
 
 
 def test_ranks_are_uniform_and_an_overconfident_posterior_is_caught(paper):

@@ -49,19 +49,23 @@ def serially() -> Iterator[None]:
 
 
 def map_cores(
-    function: Callable[[Item], Result], items: Iterable[Item], fork: bool = False
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    fork: bool = False,
+    threads: bool = True,
 ) -> list[Result]:
     """``function`` of each item, in order, on all cores. A worker runs its own calls serially.
 
     Threads suit long compiled calls, but many short ones queue for the GIL. ``fork`` says that a
     copy of this process may do the work: it has no side effects and runs no torch or user's code.
+    ``threads`` says that threads may, wherever forking is not allowed or not safe.
     """
     items = list(items)
     workers = 1 if hasattr(_worker, "stop") else min(len(items), cores())
-    if workers <= 1:
-        return [function(item) for item in items]
-    if fork and _safe_to_fork():
+    if workers > 1 and fork and _safe_to_fork():
         return _map_forked(lambda index: function(items[index]), len(items), workers)
+    if workers <= 1 or not threads:
+        return [function(item) for item in items]
     stop = threading.Event()
     with ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "stop", stop)) as pool:
         try:

@@ -72,7 +72,7 @@ class Weighed:
             answer = weighed.by_importance()
             notes |= answer.notes
             if answer.notes["pareto_k"] < MOST_PARETO_K:
-                yield replace(answer, notes=notes | {"correction": "importance weights"})
+                yield replace(answer, notes=notes)
         for answer in smc.sample(job, [weighed._guide(chain) for chain in range(CHAINS)]):
             yield replace(answer, notes=notes | answer.notes | {"correction": "SMC steps"})
 
@@ -88,8 +88,9 @@ class Weighed:
         pareto_k = (
             min(pareto_k, 0.0) if weights.max() < 3 * weights[self.valid].mean() else pareto_k
         )
+        notes = {"pareto_k": pareto_k, "correction": "importance weights"}
         return self._resampled(
-            weights, Answer(self.answer.coordinates, log_evidence, notes={"pareto_k": pareto_k})
+            weights, Answer(self.answer.coordinates, log_evidence, weighted=True, notes=notes)
         )
 
     def _resampled(self, weights: NDArray, like: Answer) -> Answer:

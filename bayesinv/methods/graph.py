@@ -1,11 +1,14 @@
 """The emulator's posterior as a PyMC model, for the slice and NUTS samplers."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numba import NumbaPerformanceWarning
 from numpy.typing import NDArray
 
 from bayesinv.core.distributions import Distribution
@@ -17,6 +20,15 @@ from bayesinv.methods.surrogate import Surrogate
 Data = dict[str, NDArray]
 Sampler = Callable[[Surrogate, Data, NDArray, int, int], tuple[NDArray, dict[str, Any]]]
 """(surrogate, data, starting points, draws, seed) -> (chains, draws, d) and notes."""
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide the compilers' remarks on a graph that is not the user's to change."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pytensor|numba")
+        warnings.simplefilter("ignore", NumbaPerformanceWarning)
+        yield
 
 
 def parameters(prior: Prior, unbounded: Any) -> Arrays:

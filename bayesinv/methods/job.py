@@ -4,8 +4,9 @@ A method is a module with ``sample(job)``, a generator of ever better answers. T
 asking once one has converged, so the generator's length is the method's budget.
 """
 
+import copy
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,9 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.files import PathLike
+from bayesinv.core.parallel import Item, Result, map_cores
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.simulations import Simulations
-from bayesinv.core.target import Evaluation, Target
+from bayesinv.core.target import Density, Evaluation, Target
 from bayesinv.methods.views import view_for
 
 CHAINS = 4
@@ -83,6 +85,8 @@ class Answer:
     """Of the draws, if the forward model has already been run on them."""
     prior_draws: Simulations | None = None
     """To show as the prior, where calls for more cannot be afforded."""
+    weighted: bool = False
+    """Whether the draws were resampled by importance weights, which cannot restore a lost tail."""
     notes: dict[str, Any] = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
 
@@ -94,3 +98,25 @@ class Answer:
         """Every parameter, with the shape ``(chains, draws)``."""
         values = prior.reported(prior.values(self.flat))
         return {name: x.reshape(self.coordinates.shape[1:]) for name, x in values.items()}
+
+
+def map_chains(
+    run: Callable[[Density, np.random.Generator, Item], Result],
+    density: Density,
+    rng: np.random.Generator,
+    starts: Sequence[Item],
+) -> list[Result]:
+    """``run`` from each start, on all cores, each with its own random numbers."""
+
+    def counted(task: tuple[np.random.Generator, Item]) -> tuple[Result, int, int]:
+        own = copy.copy(density)
+        own.calls = own.failures = 0
+        return run(own, *task), own.calls, own.failures
+
+    # Forked workers then inherit what a first call sets up, where each would otherwise repeat it.
+    density(density.prior.propose(np.random.default_rng(0), 16))
+    tasks = zip(rng.spawn(len(starts)), starts, strict=True)
+    results, calls, failures = zip(*map_cores(counted, tasks, density.forkable), strict=True)
+    density.calls += sum(calls)
+    density.failures += sum(failures)
+    return list(results)

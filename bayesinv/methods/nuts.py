@@ -1,13 +1,11 @@
 """The No-U-Turn sampler on the emulator's PyMC model, compiled by numba and run by nutpie."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import nutpie
-from numba import NumbaPerformanceWarning
 from numpy.typing import NDArray
 
 from bayesinv.core.arviz import group
@@ -30,9 +28,7 @@ def sample(job: Job) -> Iterator[Answer]:
 
 
 def compile_model(model: Any) -> Any:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytensor|numba")
-        warnings.simplefilter("ignore", NumbaPerformanceWarning)
+    with graph.quietly():
         return nutpie.compile_pymc_model(model, freeze_model=False)
 
 

@@ -61,7 +61,7 @@ def sample(job: Job) -> Iterator[Answer]:
             advance(1)
             if widening > 1:
                 draws = temper(
-                    surrogate(emulator, widening), rng, int(_ROUND_SHARE * budget)
+                    surrogate(emulator, widening), rng, draws=int(_ROUND_SHARE * budget)
                 ).coordinates
                 rounds.append(_simulate(target, draws[:, rng.permutation(draws.shape[1])]))
 
@@ -78,7 +78,7 @@ def sample(job: Job) -> Iterator[Answer]:
         doubts += (
             f"the emulator is too poor to be corrected (Pareto k {shape:.2f}); raise the budget",
         )
-    notes = answer.notes | weighed.notes | {"correction": "importance weights", "budget": budget}
+    notes = answer.notes | weighed.notes | {"budget": budget}
     yield replace(
         answer, notes=notes, doubts=doubts, prior_draws=rounds[0].select(rounds[0].solved)
     )

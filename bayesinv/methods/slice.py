@@ -3,15 +3,14 @@
 In the unbounded space the prior falls off in every direction, so no slice is endless.
 """
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pymc as pm
-from numba import NumbaPerformanceWarning
 from numpy.typing import NDArray
 
+from bayesinv.core.parallel import check_cancelled, map_cores
 from bayesinv.core.progress import progress
 from bayesinv.methods import graph
 from bayesinv.methods.job import CHAINS, Answer, Job
@@ -28,19 +27,23 @@ def sample(job: Job) -> Iterator[Answer]:
 def _sample(
     surrogate: Surrogate, data: graph.Data, starts: NDArray, draws: int, seed: int
 ) -> tuple[NDArray, dict[str, Any]]:
-    """The chains are stepped here, in turn, because ``pm.sample`` would fork."""
-    rng = np.random.default_rng(seed)
-    with graph.build_model(surrogate, data), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytensor|numba")
-        warnings.simplefilter("ignore", NumbaPerformanceWarning)
-        step = pm.Slice(rng=rng, compile_kwargs={"mode": "NUMBA"})
-    chains = np.empty((CHAINS, TUNE + draws, starts.shape[1]))
+    """The chains are stepped here, since ``pm.sample`` forks even where that is unsafe."""
+    with graph.build_model(surrogate, data), graph.quietly():
+        step = pm.Slice(rng=seed, compile_kwargs={"mode": "NUMBA"})
+        step.step({"white": starts[0]})  # which compiles it
+    untuned = step.sampling_state
+
+    def run(chain: int) -> NDArray:
+        point, path = {"white": starts[chain * len(starts) // CHAINS]}, []
+        step.sampling_state = untuned
+        step.set_rng(np.random.default_rng([seed, chain]))
+        for i in range(TUNE + draws):
+            check_cancelled()
+            step.tune = i < TUNE
+            point, _ = step.step(point)
+            path.append(point["white"])
+            advance(1)
+        return np.array(path[TUNE:])
+
     with progress("Slice sampling", CHAINS * (TUNE + draws)) as advance:
-        for chain, start in zip(chains, starts[:: len(starts) // CHAINS], strict=True):
-            point = {"white": start}
-            for i in range(TUNE + draws):
-                step.tune = i < TUNE
-                point, _ = step.step(point)
-                chain[i] = point["white"]
-                advance(1)
-    return chains[:, TUNE:], {}
+        return np.array(map_cores(run, range(CHAINS), fork=True, threads=False)), {}

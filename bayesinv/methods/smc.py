@@ -1,16 +1,15 @@
 """The default method: independent runs of adaptive, tempered SMC on the exact forward model."""
 
-import copy
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from bayesinv.core.parallel import map_cores
 from bayesinv.core.progress import progress
 from bayesinv.core.target import Density
-from bayesinv.methods.job import CHAINS, Answer, Job
+from bayesinv.methods.job import CHAINS, Answer, Job, map_chains
 from bayesinv.methods.proposal import Proposal, load_kernels
-from bayesinv.methods.tempering import MOST_STAGES, Run, temper
+from bayesinv.methods.tempering import MOST_STAGES, temper
 
 EFFORTS = (1, 2, 4)
 MOST_EVIDENCE_SPREAD = 1.0
@@ -32,21 +31,10 @@ def runs(
     starts: Sequence[Proposal | None] = (None,) * CHAINS,
 ) -> Answer:
     """One independent run for each chain, on all cores."""
-    if density.forkable:
-        # Workers then inherit the compiled code, where each would otherwise load its own.
-        load_kernels()
-        density(density.prior.propose(np.random.default_rng(0), 16))
+    load_kernels()  # once, and not in each forked worker
     with progress("Tempering", CHAINS) as advance:
-
-        def run(task: tuple[np.random.Generator, Proposal | None]) -> tuple[Run, int, int]:
-            own = copy.copy(density)
-            own.calls = own.failures = 0
-            return temper(own, task[0], draws, effort, task[1], advance), own.calls, own.failures
-
-        tasks = zip(rng.spawn(CHAINS), starts, strict=True)
-        finished, calls, failures = zip(*map_cores(run, tasks, density.forkable), strict=True)
-    density.calls += sum(calls)
-    density.failures += sum(failures)
+        run = partial(temper, draws=draws, effort=effort, advance=advance)
+        finished = map_chains(run, density, rng, starts)
     coordinates, evidences, drifts = zip(*finished, strict=True)
     doubts: tuple[str, ...] = ()
     if np.isnan(evidences).any():

@@ -40,9 +40,10 @@ def population_size(dimension: int) -> int:
 def temper(
     density: Density,
     rng: np.random.Generator,
+    start: Proposal | None = None,
+    *,
     draws: int,
     effort: int = 1,
-    start: Proposal | None = None,
     advance: Callable[[float], None] = lambda share: None,
 ) -> Run:
     """Draws from ``density``, starting from the prior, or from ``start`` mixed with the prior.

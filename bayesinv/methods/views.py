@@ -61,7 +61,7 @@ def view_for(target: Target, kind: str) -> Target:
 
 def _misfit(target: Target) -> tuple[Callable[[NDArray], NDArray], NDArray]:
     """Any likelihood, as that of observing 0 +- 1 for sqrt(2 (peak - log likelihood))."""
-    peak = target(temper(target, np.random.default_rng(0), 1000).coordinates)[1].max() + 1
+    peak = target(temper(target, np.random.default_rng(0), draws=1000).coordinates)[1].max() + 1
     return lambda outputs: np.sqrt(2 * (peak - target.log_likelihood(outputs)).clip(0, 1e12))[
         None
     ], np.zeros(1)

@@ -49,6 +49,14 @@ def _face(own: float, other: float, fluid: float, inward: float) -> tuple[Any, A
     return fluid * _larger(speed, _ZERO), _larger(-speed, _ZERO), speed
 
 
+@_inlined
+def _carried(rates: tuple, down: NDArray, up: NDArray, q: NDArray, at: int, n: int) -> float:
+    """What comes in through a cell's six faces, each at its rate, of the field ``at``."""
+    r0, r1, r2, r3, r4, r5 = rates
+    along_x = r0 * down[at] + r1 * up[at]
+    return along_x + r2 * q[at - n] + r3 * q[at + n] + r4 * q[at - 1] + r5 * q[at + 1]
+
+
 @cache
 def stepper(size: int) -> Callable[..., None]:
     """The compiled ``advance`` for a grid of ``size`` cells a side."""
@@ -142,38 +150,11 @@ def stepper(size: int) -> Callable[..., None]:
                 # The field's inertia caps the Alfven speed, and only hastens the steady state.
                 inertia = _larger(rho, (bx * bx + by * by + bz * bz) / light2) * rate
 
-                px = (
-                    f0 * down[x]
-                    + f1 * up[x]
-                    + f2 * q[x - n]
-                    + f3 * q[x + n]
-                    + f4 * q[x - 1]
-                    + f5 * q[x + 1]
-                )
-                py = (
-                    f0 * down[y]
-                    + f1 * up[y]
-                    + f2 * q[y - n]
-                    + f3 * q[y + n]
-                    + f4 * q[y - 1]
-                    + f5 * q[y + 1]
-                )
-                pz = (
-                    f0 * down[z]
-                    + f1 * up[z]
-                    + f2 * q[z - n]
-                    + f3 * q[z + n]
-                    + f4 * q[z - 1]
-                    + f5 * q[z + 1]
-                )
-                heat = (
-                    a0 * down[p]
-                    + a1 * up[p]
-                    + a2 * q[p - n]
-                    + a3 * q[p + n]
-                    + a4 * q[p - 1]
-                    + a5 * q[p + 1]
-                )
+                fluxes = (f0, f1, f2, f3, f4, f5)
+                px = _carried(fluxes, down, up, q, x, n)
+                py = _carried(fluxes, down, up, q, y, n)
+                pz = _carried(fluxes, down, up, q, z, n)
+                heat = _carried((a0, a1, a2, a3, a4, a5), down, up, q, p, n)
                 px -= span_x * (c_up[f] * (up[p] - pressure) - c_down[f] * (down[p] - pressure))
                 py -= metric[SPAN_Y * s + m] * (
                     c[f + n] * (q[p + n] - pressure) - c[f - n] * (q[p - n] - pressure)

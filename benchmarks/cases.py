@@ -1,0 +1,78 @@
+"""Synthetic inputs, drawn afresh for each seed.
+
+Usage: python benchmarks/cases.py SEED    writes a set into the current folder
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import bayesinv
+from bayesinv.core.tables import write_rows
+from bayesinv.problems.europa import flybys, magnetometer
+
+OWN_MODEL = """
+import numpy as np, bayesinv
+time = np.linspace(0, 4, 9)
+decay = bayesinv.Problem(
+    {"size": bayesinv.Normal(10, 3), "rate": bayesinv.LogUniform(0.1, 2)},
+    lambda p: {"signal": p["size"][:, None] * np.exp(-np.outer(p["rate"], time))},
+)
+"""
+JUICE = {
+    "h2": 0.028,
+    "h2_lag": 0.5,
+    "k2": 1e-4,
+    "k2_lag": 0.008,
+    "induction_amplitude": 0.005,
+    "induction_lag": 0.5,
+    "moi": 1e-4,
+    "libration": 10.0,
+}
+
+
+def solved(problem, n, rng):
+    """The measurable outputs of ``n`` models from the prior, by name."""
+    outputs = problem.simulate(problem.prior.sample(2 * n + 10, rng))
+    outputs = outputs[:, np.isfinite(outputs).all(axis=0)][problem.rows(problem.measurable), :n]
+    return dict(zip(problem.measurable, outputs, strict=True))
+
+
+def observed(problem, errors, rng):
+    """``errors`` is a relative error, or a sigma for each observable."""
+    exact = {name: x[0] for name, x in solved(problem, 1, rng).items()}
+    sigmas = errors if isinstance(errors, dict) else {n: errors * abs(x) for n, x in exact.items()}
+    return {name: (rng.normal(exact[name], sigma), sigma) for name, sigma in sigmas.items()}
+
+
+def write_inputs(folder, seed):
+    rng = np.random.default_rng(seed)
+    (folder / "own.py").write_text(OWN_MODEL)
+    for name, source, errors in [
+        ("ganymede", "ganymede", 0.01),
+        ("juice", "ganymede", JUICE),
+        ("giant", "giant", 0.03),
+        ("own", f"{folder}/own.py:decay", 0.05),
+    ]:
+        given = observed(bayesinv.load_problem(source), errors, rng).items()
+        rows = [{"observable": n, "value": x, "sigma": sigma} for n, (x, sigma) in given]
+        write_rows(folder / f"{name}.csv", rows)
+
+    truth = {name: x[0] for name, x in bayesinv.load_problem("europa").prior.sample(1, rng).items()}
+    plan = flybys.planned_flyby(rng.uniform(100, 1000), rng.uniform(0, 360), cadence=20)
+    flyby = flybys.synthetic_flyby(plan, truth, 2.0, seed)
+    magnetometer.write_flyby(flyby, folder / "europa.csv")
+
+    planets, rows = solved(bayesinv.load_problem("giant"), 500, rng), []
+    for i in range(500):
+        rows.append({"name": f"synthetic {i}"})
+        for name, error in (("mass", 0.08), ("radius", 0.04)):
+            sigma = error * planets[name][i]
+            rows[-1] |= {name: rng.normal(planets[name][i], sigma), f"{name}_sigma": sigma}
+    for count in (50, 500):
+        write_rows(folder / f"planets-{count}.csv", rows[:count])
+
+
+if __name__ == "__main__":
+    write_inputs(Path.cwd(), int(sys.argv[1]))
