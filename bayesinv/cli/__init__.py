@@ -52,7 +52,7 @@ def _starting_quickly() -> Iterator[None]:
     needed = any(".py:" in word or word.startswith("--scheduler") for word in sys.argv)
     if hidden := not (needed or "dask" in sys.modules):
         sys.modules["dask"] = None  # type: ignore[assignment]
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    gc.set_threshold(700, 10, 1000)  # imports set off full collections, which find nothing
     atexit.register(gc.freeze)
     try:
         yield

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing a major refactor", FutureWarning)
 
 
-def _arviz() -> tuple[Any, bool]:
+def load() -> tuple[Any, bool]:
     """The module, and whether it has the interface of version 1."""
     import arviz
 
@@ -27,7 +27,7 @@ def group(trace: Any, name: str) -> xr.Dataset:
 
 def pareto_smooth(log_weights: NDArray) -> tuple[NDArray, float]:
     """Smoothed log weights whose largest is 0, and the shape k of their tail."""
-    arviz, modern = _arviz()
+    arviz, modern = load()
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the caller judges k
         if modern:
@@ -41,13 +41,13 @@ def pareto_smooth(log_weights: NDArray) -> tuple[NDArray, float]:
 
 def diagnostics(draws: Mapping[str, NDArray]) -> tuple[xr.Dataset, xr.Dataset]:
     """ArviZ's own R-hat and bulk effective sample size."""
-    arviz, _ = _arviz()
+    arviz, _ = load()
     return arviz.rhat(_dataset(draws)), arviz.ess(_dataset(draws))
 
 
 def plot(kind: str, draws: Mapping[str, NDArray]) -> Any:
     """A "trace", "rank" or "pair" figure of arrays ``(chain, draw)``, keyed by their labels."""
-    arviz, modern = _arviz()
+    arviz, modern = load()
     import matplotlib.pyplot as plt
 
     # A DataTree takes a slash in a name for a path, and units have slashes.

@@ -12,7 +12,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayesinv.checks.comparison import Grade
+from bayesinv.core import arviz
 from bayesinv.core.files import PathLike, atomic, check_writable
+from bayesinv.core.parallel import map_cores
 from bayesinv.core.tables import write_rows
 from bayesinv.report import plots, summary
 
@@ -30,11 +32,19 @@ def write_report(result: xr.DataTree, path: PathLike, figures: PathLike | None =
     """One page with the verdict, tables and plots. The folder ``figures`` also gets each as PNG."""
     check_writable(path)
     attrs = result.attrs
+    wanted = plots.result_figures(result)
+    arviz.load()  # once, and not in each forked worker
+    drawn = map_cores(
+        lambda title: _figure(title, wanted[title](result), figures),
+        wanted,
+        fork=True,
+        threads=False,
+    )
     narrowed = "Narrowed is the width of the prior's 95% interval over the posterior's."
     sections = [
         Section("Parameters", narrowed, summary.parameter_table(result)),
         Section("Observations", table=summary.fit_table(result)),
-        *(_figure(title, figure, figures) for title, figure in plots.result_figures(result)),
+        *drawn,
         Section("How it was made", points=summary.facts(result)),
         Section(
             "Assumptions and prior",

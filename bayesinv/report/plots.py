@@ -1,6 +1,7 @@
 """Figures of results, comparisons and calibrations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,30 +50,39 @@ def legend(figure: Figure) -> Figure:
     return figure
 
 
-def result_figures(result: xr.DataTree) -> Iterator[tuple[str, Figure]]:
-    """Each figure of a report, with its title."""
-    yield "Prior and posterior", marginals(result)
-    if with_error_bars(result):
-        yield "Fit to each observable", fit(result)
-    if "profiles" in result.children:
-        yield "Profiles", profiles(result)
-    shown = dict(list(_varying(result).items())[:_MOST_PAIRED])
-    every = max(1, result["posterior"].sizes["draw"] // _SHOWN_DRAWS)
-    if len(shown) > 1:
-        pairs = {
-            label(n.replace("_", "\n", 1), x, "\n"): x.values[:, ::every] for n, x in shown.items()
-        }
-        figure = arviz.plot("pair", pairs)
-        figure.set_layout_engine("none")  # which is many times faster for so many panels
-        edge = 0.9 / figure.get_figwidth()
-        figure.subplots_adjust(edge, edge, 0.99, 0.99, 0.12, 0.12)
-        yield "Pairs", figure
-    for kind, step in (("trace", every), ("rank", 1)):
-        figure = arviz.plot(
-            kind, {label(name, x): x.values[:, ::step] for name, x in shown.items()}
-        )
-        figure.set_layout_engine("tight")
-        yield f"{kind.capitalize()}s", figure
+def result_figures(result: xr.DataTree) -> dict[str, Callable[[xr.DataTree], Figure]]:
+    """The figures that suit a result, by title."""
+    figures: list[tuple[str, Callable[[xr.DataTree], Figure], bool]] = [
+        ("Prior and posterior", marginals, True),
+        ("Fit to each observable", fit, bool(with_error_bars(result))),
+        ("Profiles", profiles, "profiles" in result.children),
+        ("Pairs", pairs, len(_varying(result)) > 1),
+        ("Traces", partial(chains, "trace", most=_SHOWN_DRAWS), True),
+        ("Ranks", partial(chains, "rank", most=10 * _SHOWN_DRAWS), True),
+    ]
+    return {title: draw for title, draw, suits in figures if suits}
+
+
+def pairs(result: xr.DataTree) -> Figure:
+    shown = _thinned(result, _SHOWN_DRAWS).items()
+    figure = arviz.plot(
+        "pair", {label(n.replace("_", "\n", 1), x, "\n"): x.values for n, x in shown}
+    )
+    figure.set_layout_engine("none")  # which is many times faster for so many panels
+    edge = 0.9 / figure.get_figwidth()
+    figure.subplots_adjust(edge, edge, 0.99, 0.99, 0.12, 0.12)
+    return figure
+
+
+def chains(kind: str, result: xr.DataTree, most: int) -> Figure:
+    figure = arviz.plot(kind, {label(n, x): x.values for n, x in _thinned(result, most).items()})
+    figure.set_layout_engine("tight")
+    return figure
+
+
+def _thinned(result: xr.DataTree, most: int) -> dict[str, xr.Variable]:
+    every = max(1, result["posterior"].sizes["draw"] // most)
+    return {name: x[:, ::every] for name, x in list(_varying(result).items())[:_MOST_PAIRED]}
 
 
 def _varying(result: xr.DataTree) -> dict[str, xr.Variable]:
