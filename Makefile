@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The version that is tested. pyproject.toml leaves the choice open.
 TORCH ?= torch==2.13.0
 
-.PHONY: install demo test test-3.12 test-installed
+.PHONY: install demo test test-3.12 test-installed test-examples
 
 install: $(VENV)/installed
 
@@ -31,3 +31,7 @@ test-3.12:
 # The three studies, from a wheel and from a git URL, outside the checkout.
 test-installed: install
 	$(BIN)/pytest tests/installed.py
+
+# Every example, from a plain clone.
+test-examples: install
+	$(BIN)/pytest tests/examples.py

@@ -177,7 +177,7 @@ def _judged(
     more: Sequence[str] = (),
 ) -> _Solution:
     problem, named = target.problem, target.problem.unstack(outputs)
-    values = problem.prior.reported(problem.prior.values(coordinates))
+    values = problem.prior.parameters(coordinates)
     values |= {name: named[name] for name in problem.model.derived}
     values = {name: x.reshape(CHAINS, -1) for name, x in values.items()}
     convergence = diagnose(values)

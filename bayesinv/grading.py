@@ -100,9 +100,8 @@ def calibrate(
     varying = [name for name, x in true.items() if np.ptp(x) > 1e-12 * abs(x).max()]
 
     def solve(i: int) -> list[float]:
-        inversion = Inversion(
-            problem, observed(i), method, (seed + i + 1) % 2**63, networks=networks
-        )
+        data = observe(problem, observed(i))
+        inversion = Inversion(problem, data, method, (seed + i + 1) % 2**63, networks=networks)
         draws = inversion.draws(raw)
         return [inversion.efficiency, *((draws[name] < true[name][i]).mean() for name in varying)]
 
@@ -143,7 +142,7 @@ def _synthetic(
         return np.vstack(simulations)[:, simulations.solved]
 
     coordinates, outputs = np.split(prior.gather(solved, n), [len(prior.free)])
-    true, outputs = prior.reported(prior.values(coordinates)), outputs[target.rows]
+    true, outputs = prior.parameters(coordinates), outputs[target.rows]
     if problem.model.stochastic:
         return true, lambda i: {name: x[i] for name, x in problem.unstack(outputs).items()}
     sigmas = np.broadcast_to(template.sigmas[:, None], outputs.shape)
@@ -171,10 +170,8 @@ def degeneracy(
     """
     check_count("draws", draws, 100, 10_000_000)
     values = {name: group(result, "posterior")[name].values.ravel() for name in problem.prior.free}
-    target, coordinates = (
-        Target(problem, observations_of(result)),
-        problem.prior.coordinates(values),
-    )
+    target = Target(problem, observations_of(result))
+    coordinates = problem.prior.coordinates(values)
     return resample(
         target, coordinates, coordinates, parameters, draws, np.random.default_rng(seed)
     )

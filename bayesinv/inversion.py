@@ -21,7 +21,7 @@ from bayesinv.core.errors import InputError, check_count, unknown
 from bayesinv.core.files import PathLike
 from bayesinv.core.model import Review
 from bayesinv.core.noise import Noise
-from bayesinv.core.observations import Observed, observe
+from bayesinv.core.observations import Observations, Observed, observe
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.result import build_result
@@ -64,15 +64,26 @@ def invert(
     >>> tree.attrs["verdict"], round(float(tree["predictions"]["moi"].mean()), 2)
     ('trusted', 0.31)
     """
-    options: dict[str, Any] = {
-        "draws": draws,
-        "networks": networks,
-        "resample": resample,
-        "budget": budget,
-    }
-    return Inversion(problem, observe(problem, observed, noise), method, seed, **options).result(
-        raw
+    inversion = Inversion(
+        problem,
+        observe(problem, observed, noise),
+        choose_method(problem, method, budget),
+        seed,
+        draws=draws,
+        networks=networks,
+        resample=resample,
+        budget=budget,
     )
+    return inversion.result(raw)
+
+
+def choose_method(problem: Problem, method: str | None, budget: int | None) -> str:
+    if budget is None:
+        return method or problem.about.method
+    check_count("the budget", budget, LEAST_BUDGET, MOST_DRAWS)
+    if method and method != "refine":
+        raise InputError(f"{method} cannot keep to a budget; use refine, or give no budget")
+    return "refine"
 
 
 class _Judged(NamedTuple):
@@ -93,8 +104,8 @@ class Inversion:
     def __init__(
         self,
         problem: Problem,
-        observed: Observed,
-        method: str | None,
+        observed: Observations,
+        method: str,
         seed: int | None,
         *,
         draws: int | None = None,
@@ -103,18 +114,14 @@ class Inversion:
         budget: int | None = None,
     ) -> None:
         started = time.perf_counter()
-        if budget is not None:
-            check_count("the budget", budget, LEAST_BUDGET, MOST_DRAWS)
-            if (method := method or "refine") != "refine":
-                raise InputError(f"{method} cannot keep to a budget; use refine, or give no budget")
-        if (method := method or problem.about.method) not in METHODS:
+        if method not in METHODS:
             raise unknown("method", method, METHODS)
         if draws is not None:
             check_count("draws", draws, LEAST_DRAWS, MOST_DRAWS)
         if resample:
             degeneracy.check_names(problem.prior, resample)
         self._method, self._seed, self._resample = method, resolve_seed(seed), resample
-        self._target = Target(problem, observe(problem, observed))
+        self._target = Target(problem, observed)
         kind = METHODS[method].network
         self._job = job = Job(
             self._target, draws, _generator(self._seed, 0), networks, kind, budget
@@ -230,7 +237,7 @@ class Inversion:
     def _review(self) -> Review:
         problem, exact = self._target.problem, self._exact
         with self._working():
-            values = problem.prior.reported(problem.prior.values(exact.answer.flat))
+            values = problem.prior.parameters(exact.answer.flat)
             return problem.model.review(values, problem.unstack(exact.evaluation.outputs))
 
     def _graded(self, weighed: Weighed) -> tuple[_Judged, dict[str, Any], list[str]]:

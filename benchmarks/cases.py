@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from common import DATA
 
 import bayesinv
 from bayesinv.core.tables import write_rows
@@ -20,16 +22,6 @@ decay = bayesinv.Problem(
     lambda p: {"signal": p["size"][:, None] * np.exp(-np.outer(p["rate"], time))},
 )
 """
-JUICE = {
-    "h2": 0.028,
-    "h2_lag": 0.5,
-    "k2": 1e-4,
-    "k2_lag": 0.008,
-    "induction_amplitude": 0.005,
-    "induction_lag": 0.5,
-    "moi": 1e-4,
-    "libration": 10.0,
-}
 
 
 def solved(problem, n, rng):
@@ -49,9 +41,10 @@ def observed(problem, errors, rng):
 def write_inputs(folder, seed):
     rng = np.random.default_rng(seed)
     (folder / "own.py").write_text(OWN_MODEL)
+    juice = pd.read_csv(DATA / "ganymede/case2_observed.csv", index_col=0)["sigma"].to_dict()
     for name, source, errors in [
         ("ganymede", "ganymede", 0.01),
-        ("juice", "ganymede", JUICE),
+        ("juice", "ganymede", juice),
         ("giant", "giant", 0.03),
         ("own", f"{folder}/own.py:decay", 0.05),
     ]:

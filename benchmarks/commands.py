@@ -114,10 +114,8 @@ def run(words, folder, caches):
             [sys.executable, *words], cwd=folder, env=environment, stdout=log, stderr=log
         )
         _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = (
-            time.perf_counter() - started,
-            os.waitstatus_to_exitcode(status),
-        )
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
         output = log.read()
     if process.returncode not in (0, 3):

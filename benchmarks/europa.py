@@ -60,7 +60,9 @@ if sys.argv[1:]:
         exact = mhd.perturbation(mhd.Solver(), truth, volume, plan.position)
         flyby = replace(plan, field=rng.normal(plan.field + exact, 20**0.5))
         try:
-            found = Inversion(problem, flyby, "smc", run).draws(raw=False)
+            found = Inversion(problem, bayesinv.observe(problem, flyby), "smc", run).draws(
+                raw=False
+            )
         except bayesinv.InputError:  # noise took the fitted background just out of range
             continue
         ranks.append([(found[name] < x).mean() for name, x in values.items()])

@@ -18,14 +18,10 @@ points, fields = zip(
     *((p, grid.interpolate(v, position)) for p, v in design.volumes(Path(sys.argv[1]), runs)),
     strict=True,
 )
-x, y = (
-    np.array([[*np.log(p[:3]), p[3], *p.background] for p in points]),
-    np.reshape(fields, (runs, -1)),
-)
-x, part = (
-    np.column_stack([(x - x.mean(axis=0)) / x.std(axis=0), np.ones(runs)]),
-    surrogate.split(np.arange(runs)),
-)
+x = np.array([[*np.log(p[:3]), p[3], *p.background] for p in points])
+y = np.reshape(fields, (runs, -1))
+x = np.column_stack([(x - x.mean(axis=0)) / x.std(axis=0), np.ones(runs)])
+part = surrogate.split(np.arange(runs))
 print(f"mean |b|: {np.abs(fields).mean(axis=(0, 1, 2)).round(1)} nT")
 
 # Cubic in all seven, and quartic in the three logarithms.

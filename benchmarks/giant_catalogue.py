@@ -24,10 +24,8 @@ bayesinv.invert(problem, entries[0].observations)  # compiles what both sides us
 def run(table, folder):
     started = time.perf_counter()
     records, _ = bayesinv.catalogue(problem, table, folder, seed=0)
-    seconds, peak = (
-        time.perf_counter() - started,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-    )
+    seconds = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     untrusted = sum(record["verdict"] != "trusted" for record in records)
     hard = sum(record["method"] == "smc" for record in records)
     print(

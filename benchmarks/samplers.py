@@ -38,7 +38,7 @@ def give_up(*_):
 
 
 def table(coordinates):
-    return np.array(list(prior.reported(prior.values(coordinates)).values()))
+    return np.array(list(prior.parameters(coordinates).values()))
 
 
 def distance(draws):

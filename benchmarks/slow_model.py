@@ -34,7 +34,7 @@ needed = []
 for seed in range(seeds):
     target = Target(problem, observed)
     for coordinates in emcee(target, seed):
-        draws = problem.prior.reported(problem.prior.values(coordinates)).values()
+        draws = problem.prior.parameters(coordinates).values()
         if max(map(ks_distance, draws, reference.values.T)) <= 0.05:
             break
     needed.append(target.calls)

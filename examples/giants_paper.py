@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import xarray as xr
 from matplotlib.colors import LogNorm
 
 import bayesinv
@@ -64,6 +65,9 @@ for number, (planet, (mass, radius, temperatures, days, cut)) in enumerate(PLANE
     outputs = physics.forward(models)
     kept = np.hypot(models["mass"] / mass - 1, outputs["radius"] / radius - 1) < 2**0.5 * cut
     rows.append([planet, *(f"{outputs[name][kept].mean():,.1f}" for name in QUANTITIES)])
+    xr.Dataset(
+        {name: ("model", x[kept], {"units": problem.units[name]}) for name, x in outputs.items()}
+    ).to_netcdf(out / f"{planet.lower()}-accepted.nc", engine="h5netcdf")
     figure, axes = plots.panels(4, height=2.6)
     given = {"mass": mass, "radius": radius}
     curves = {

@@ -1,7 +1,12 @@
 """Four tasks of Lueckmann et al. (2021), written as a user would write them.
 
+Usage: python examples/sbibm_tasks.py [FOLDER]    inverts synthetic data for each
+
 Each is a problem for the command line too, such as ``examples/sbibm_tasks.py:two_moons``.
 """
+
+import sys
+from pathlib import Path
 
 import numpy as np
 from scipy.stats import norm, uniform
@@ -72,3 +77,15 @@ gaussian_mixture = bayesinv.likelihood_problem(
 gaussian_linear_uniform = bayesinv.Problem(
     {f"t{i}": uniform(-1, 2) for i in range(10)}, lambda p: {"x": np.column_stack(list(p.values()))}
 )
+
+if __name__ == "__main__":
+    out = Path(sys.argv[1] if len(sys.argv) > 1 else "out/sbibm")
+    for name in ("two_moons", "slcp", "gaussian_mixture", "gaussian_linear_uniform"):
+        problem = globals()[name]
+        x = problem.forward(problem.prior.sample(1, seed=1))["x"][0]
+        observed = {"x": (x, 0.1**0.5) if problem is gaussian_linear_uniform else x}
+        result = bayesinv.invert(problem, observed, seed=1)
+        result.attrs["title"] = f"SYNTHETIC data for {name}"
+        bayesinv.save_result(result, out / f"{name}.nc")
+        bayesinv.write_report(result, out / f"{name}.html", figures=out / name)
+        print(f"== {name}\n{bayesinv.summarise(result)}\n")

@@ -24,11 +24,9 @@ bayesinv.write_report(result, "report.html")
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_studies_run_outside_the_checkout(tmp_path, source):
-    pip, site, package = (
-        [sys.executable, "-m", "pip", "--quiet"],
-        tmp_path / "site",
-        f"git+{ROOT.as_uri()}",
-    )
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    site = tmp_path / "site"
+    package = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
         (package,) = tmp_path.glob("*.whl")

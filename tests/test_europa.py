@@ -72,10 +72,8 @@ COPIES = {
 
 @pytest.mark.parametrize("copy", COPIES)
 def test_copies_of_a_table_read_alike(tmp_path, copy):
-    clean, other = (
-        read(tmp_path, pds_lines()),
-        read(tmp_path, COPIES[copy](pds_lines()), "copy.csv"),
-    )
+    clean = read(tmp_path, pds_lines())
+    other = read(tmp_path, COPIES[copy](pds_lines()), "copy.csv")
     assert len(clean.time) == 20 and np.diff(clean.time) == pytest.approx(10, abs=0.01)
     np.testing.assert_array_equal(other.position, clean.position)
     np.testing.assert_array_equal(other.field, clean.field)
@@ -153,10 +151,8 @@ def test_the_surrogates_follow_the_solver_on_a_new_run(kind, allowed):
 
 def test_padding_does_not_reach_the_transformers_other_points():
     network = surrogate.Surrogate("transformer")._network
-    inputs, positions = (
-        (torch.zeros(1, 4), torch.zeros(1, 3)),
-        1 + torch.linspace(0, 2, 45).reshape(1, 5, 9),
-    )
+    inputs = (torch.zeros(1, 4), torch.zeros(1, 3))
+    positions = 1 + torch.linspace(0, 2, 45).reshape(1, 5, 9)
     padded = torch.cat([positions, torch.full((1, 3, 9), torch.nan)], dim=1)
     torch.testing.assert_close(
         network(*inputs, padded)[:, :5], network(*inputs, positions), atol=1e-4, rtol=1e-4

@@ -109,10 +109,8 @@ def test_impossible_planets_have_no_solution(giant):
 def test_the_studys_acceptance_cut_gives_its_authors_means(
     published, planet, mass, kilometres, temperatures, days, cut
 ):
-    theirs, rng = (
-        pd.read_csv(shared("giants", "zhao_ni_2022", f"{planet}.csv")).mean(),
-        np.random.default_rng(0),
-    )
+    theirs = pd.read_csv(shared("giants", "zhao_ni_2022", f"{planet}.csv")).mean()
+    rng = np.random.default_rng(0)
     models = published.prior.sample(80_000, rng) | {"rotation_period": days}
     models["mass"] = mass * (1 + 2**0.5 * cut * rng.uniform(-1, 1, 80_000))
     models["surface_temperature"] = rng.uniform(*temperatures, 80_000)

@@ -61,10 +61,8 @@ def test_any_stack_and_rheology_matches_pyalma(layers):
     rng, period = np.random.default_rng(layers), 3e5
     radius = np.cumsum(10 ** rng.uniform(3, 5.7, (layers, 4)), axis=0)
     density = -np.sort(-rng.uniform(900, 6000, (layers, 4)), axis=0)
-    rigidity, viscosity = (
-        10 ** rng.uniform(9, 11, radius.shape),
-        10 ** rng.uniform(12, 20, radius.shape),
-    )
+    rigidity = 10 ** rng.uniform(9, 11, radius.shape)
+    viscosity = 10 ** rng.uniform(12, 20, radius.shape)
     laws = [(["maxwell", "andrade", "newtonian", "elastic"][j % 4], 0.25) for j in range(layers)]
     viscosity[2::4] = 1e5
     omega = 2 * np.pi / period

@@ -206,6 +206,16 @@ def test_ranks_are_uniform_and_an_overconfident_posterior_is_caught(paper):
     )
 
 
+@pytest.mark.parametrize("shape", [0.2, 0.9])
+def test_pareto_smoothing_finds_a_known_tail(shape):
+    """ArviZ 0.23 takes log weights, and ArviZ 1 their negatives."""
+    log_weights = shape * np.random.default_rng(0).standard_exponential(100_000)
+    smoothed, found = arviz.pareto_smooth(log_weights)
+    assert found == pytest.approx(shape, abs=0.12)
+    body = log_weights < np.quantile(log_weights, 0.9)
+    assert np.ptp((smoothed - log_weights)[body]) < 1e-9
+
+
 def test_the_diagnostics_are_arvizs():
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(4, 1001))
@@ -215,7 +225,8 @@ def test_the_diagnostics_are_arvizs():
         "drifting": np.cumsum(noise, axis=1),
         "one_wider": noise * [[1], [1], [1], [3]],
     }
-    ours, (r_hat, ess) = diagnose(chains), arviz.diagnostics(chains)
+    data = xr.Dataset({name: (("chain", "draw"), x) for name, x in chains.items()})
+    ours, r_hat, ess = diagnose(chains), arviz.load()[0].rhat(data), arviz.load()[0].ess(data)
     for name in chains:
         assert ours.r_hat[name] == pytest.approx(float(r_hat[name]), rel=1e-6)
         assert ours.ess[name] == pytest.approx(float(ess[name]), rel=0.01)

@@ -60,9 +60,9 @@ def resample(
     """
     prior = target.prior
     check_names(prior, names)
-    posterior = prior.reported(prior.values(coordinates))
+    posterior = prior.parameters(coordinates)
     trial = bases[:, rng.integers(bases.shape[1], size=n)]
-    before = prior.reported(prior.values(trial))
+    before = prior.parameters(trial)
     redrawn = prior.redraw({name: before[name] for name in prior.free if name not in names}, n, rng)
 
     _, log_likelihood, outputs, run = target.evaluate(redrawn)
@@ -77,7 +77,7 @@ def resample(
             tuple(np.quantile(matches, [0.01, 0.99])),
             tuple(np.quantile(posterior[name], [0.01, 0.99])),
         )
-        for name, matches in prior.reported(prior.values(redrawn[:, fits])).items()
+        for name, matches in prior.parameters(redrawn[:, fits]).items()
         if np.ptp(matches) > 0 and not np.allclose(matches, before[name][fits], rtol=1e-12, atol=0)
     }
 

@@ -47,8 +47,10 @@ def invert(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Find the posterior, save it as netCDF, and say whether to trust it."""
+    from bayesinv.inversion import choose_method
+
     stated = bayesinv.load_problem(problem)
-    method = method or ("refine" if budget else stated.about.method)
+    method = choose_method(stated, method, budget)
     observations = bayesinv.observe(
         stated, options.observed_or_none(stated, [observed, *(more or ())])
     )

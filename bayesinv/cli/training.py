@@ -17,10 +17,8 @@ def simulate(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Draw models from the prior, and stream them with their outputs to a netCDF file."""
-    count, out = (
-        _count("-n", n),
-        options.destination(out, "", [problem, problem.rpartition(":")[0]]),
-    )
+    count = _count("-n", n)
+    out = options.destination(out, "", [problem, problem.rpartition(":")[0]])
     failed = bayesinv.simulate(bayesinv.load_problem(problem), count, out, seed)
     print(f"Wrote {count:,} models to {out}" + (f"; {failed:,} have no solution" if failed else ""))
 

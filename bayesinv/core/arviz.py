@@ -39,12 +39,6 @@ def pareto_smooth(log_weights: NDArray) -> tuple[NDArray, float]:
     return smoothed - smoothed.max(), float(np.nan_to_num(shape, nan=np.inf, posinf=np.inf))
 
 
-def diagnostics(draws: Mapping[str, NDArray]) -> tuple[xr.Dataset, xr.Dataset]:
-    """ArviZ's own R-hat and bulk effective sample size."""
-    arviz, _ = load()
-    return arviz.rhat(_dataset(draws)), arviz.ess(_dataset(draws))
-
-
 def plot(kind: str, draws: Mapping[str, NDArray]) -> Any:
     """A "trace", "rank" or "pair" figure of arrays ``(chain, draw)``, keyed by their labels."""
     arviz, modern = load()

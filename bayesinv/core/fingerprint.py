@@ -56,6 +56,6 @@ def _digest(description: object) -> str:
 
 
 def _respond(problem: Problem, probe: np.ndarray) -> np.ndarray:
-    outputs = problem.simulate(problem.prior.reported(problem.prior.values(probe)))
+    outputs = problem.simulate(problem.prior.parameters(probe))
     outputs = outputs[:: -(-len(outputs) // _PROBED_COLUMNS)]
     return np.where(np.isfinite(outputs), outputs, np.nan)

@@ -103,7 +103,7 @@ class Model:
 
     def lessons(self, data: PathLike | None) -> Lessons:
         """For a model that is itself a surrogate of a field, what to retrain it on."""
-        raise InputError("only the europa problems have field and transformer networks")
+        raise InputError("field and transformer networks are only for a problem built on one")
 
     def profiles(self, values: Arrays) -> dict[str, Profile]:
         return {}

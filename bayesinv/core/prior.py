@@ -99,7 +99,7 @@ class Prior:
 
     def sample(self, n: int, seed: Seed = None) -> Arrays:
         """``n`` independent draws of every parameter, derived ones included."""
-        return self.reported(self.values(self.sample_coordinates(n, seed)))
+        return self.parameters(self.sample_coordinates(n, seed))
 
     def log_prob(self, values: Mapping[str, ArrayLike]) -> NDArray:
         """The log density of the free parameters' values; -inf outside the prior.
@@ -198,6 +198,10 @@ class Prior:
     def values(self, coordinates: NDArray) -> Arrays:
         """Every value, definitions included. Those that are constant are scalars."""
         return self.walk(lambda row, *_: coordinates[row])
+
+    def parameters(self, coordinates: NDArray) -> Arrays:
+        """Every parameter, derived and fixed ones included, each as an array over the draws."""
+        return self.reported(self.values(coordinates))
 
     def with_definitions(self, values: Arrays, wanted: set[str]) -> Arrays:
         """``values`` and the definitions that are ``wanted``, given every parameter."""

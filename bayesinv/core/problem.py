@@ -92,7 +92,7 @@ class Problem:
             given = (np.atleast_1d(np.asarray(parameters[name], float)) for name in prior.names)
             values = dict(zip(prior.names, np.broadcast_arrays(*given), strict=True))
         else:
-            values = prior.reported(prior.values(prior.coordinates(parameters)))
+            values = prior.parameters(prior.coordinates(parameters))
         shape = values[prior.free[0]].shape
         outputs = self.unstack(self.simulate({name: x.ravel() for name, x in values.items()}))
         return {name: x.reshape(shape + x.shape[1:]) for name, x in outputs.items()}

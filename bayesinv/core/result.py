@@ -35,7 +35,7 @@ def build_result(
     """Every group, from draws of shape ``(d, chains, draws)`` and their `Target.evaluate`."""
     problem, prior, observed = target.problem, target.prior, target.observations
     shape = coordinates.shape[1:]
-    values = prior.reported(prior.values(coordinates.reshape(len(coordinates), -1)))
+    values = prior.parameters(coordinates.reshape(len(coordinates), -1))
     outputs = problem.unstack(evaluation.outputs)
     replicated = evaluation.outputs.copy()
     noise = target.noise.sample(rng, len(target.rows), replicated.shape[1])
@@ -113,10 +113,8 @@ def _measured(problem: Problem, rows: NDArray, given: NDArray) -> xr.Dataset:
 def _prior_draws(problem: Problem, known: Simulations | None, rng: np.random.Generator) -> Arrays:
     prior = problem.prior
     if known:
-        values, outputs = (
-            prior.reported(prior.values(known.coordinates)),
-            problem.unstack(known.outputs),
-        )
+        values = prior.parameters(known.coordinates)
+        outputs = problem.unstack(known.outputs)
     else:
         values = prior.sample(_PRIOR_DRAWS, rng)
         outputs = problem.forward(values) if problem.model.derived else {}
@@ -147,10 +145,8 @@ def elements(tree: xr.DataTree, within: str) -> dict[str, xr.Variable]:
         if not own:
             found[str(name)] = variable.variable
             continue
-        flat, axes = (
-            variable.values.reshape(*variable.shape[: -len(own)], -1),
-            variable.dims[: -len(own)],
-        )
+        flat = variable.values.reshape(*variable.shape[: -len(own)], -1)
+        axes = variable.dims[: -len(own)]
         found |= {
             f"{name}[{i}]": xr.Variable(axes, flat[..., i], variable.attrs)
             for i in range(flat.shape[-1])

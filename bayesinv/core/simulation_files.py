@@ -51,9 +51,7 @@ def simulate(problem: Problem, n: int, out: PathLike, seed: int | None = None) -
         with h5py.File(data, "r+") as file:
             for part in stream(problem, n, state.seed, state.done):
                 stop = state.done + part.outputs.shape[1]
-                values = problem.unstack(part.outputs) | prior.reported(
-                    prior.values(part.coordinates)
-                )
+                values = problem.unstack(part.outputs) | prior.parameters(part.coordinates)
                 for name, x in values.items():
                     file[name][state.done : stop] = x
                 file.flush()

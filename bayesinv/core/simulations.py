@@ -42,7 +42,7 @@ def draw_block(problem: Problem, n: int, rng: np.random.Generator) -> Simulation
     prior = problem.prior
     if not prior.cuts:
         coordinates = prior.sample_coordinates(n, rng)
-        return Simulations(coordinates, problem.simulate(prior.reported(prior.values(coordinates))))
+        return Simulations(coordinates, problem.simulate(prior.parameters(coordinates)))
     target = Target(problem, Observations((), np.empty(0), np.empty(0)))
 
     def attempt(size: int) -> NDArray:

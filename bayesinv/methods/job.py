@@ -96,7 +96,7 @@ class Answer:
 
     def values(self, prior: Prior) -> Arrays:
         """Every parameter, with the shape ``(chains, draws)``."""
-        values = prior.reported(prior.values(self.flat))
+        values = prior.parameters(self.flat)
         return {name: x.reshape(self.coordinates.shape[1:]) for name, x in values.items()}
 
 

@@ -65,10 +65,8 @@ class Library:
         self._everything = Target(problem, Observations((), np.empty(0), np.empty(0)))
         shared = set.intersection(*(set(each.names) for each in observed))
         self._key = next((name for name in problem.measurable if name in shared), None)
-        scouts, more = (
-            min(_SCOUTS, _SCOUTS_EACH * len(observed)),
-            min(_MODELS, _MODELS_EACH * len(observed)),
-        )
+        scouts = min(_SCOUTS, _SCOUTS_EACH * len(observed))
+        more = min(_MODELS, _MODELS_EACH * len(observed))
         with progress("Shared simulations", scouts + more) as advance:
             first = _simulated(self._everything, prior.propose(rng, scouts))
             if not first.ess:

@@ -70,7 +70,7 @@ class ProblemNetwork(Network):
 
     def table(self, coordinates: NDArray, names: tuple[str, ...]) -> NDArray:
         """Parameter values with one row for each model."""
-        values = self.problem.prior.reported(self.problem.prior.values(coordinates))
+        values = self.problem.prior.parameters(coordinates)
         return np.stack([values[name] for name in names], axis=1)
 
 

@@ -73,10 +73,8 @@ class Emulator(ProblemNetwork):
     def gaussian(self, observations: Observations) -> tuple[np.ndarray, np.ndarray, float]:
         """``(centre, W, c)`` of the log likelihood, c - |(outputs - centre) W|^2 / 2."""
         rows, sigmas = self.problem.rows(observations.names), observations.sigmas
-        centre, factor = (
-            self.outputs.centre.numpy().copy(),
-            np.linalg.cholesky(self.covariance(observations)),
-        )
+        centre = self.outputs.centre.numpy().copy()
+        factor = np.linalg.cholesky(self.covariance(observations))
         centre[rows], whitening = observations.values, np.zeros((len(centre), len(centre)))
         whitening[rows, : len(rows)] = np.linalg.inv(factor).T / sigmas[:, None]
         return centre, whitening, -float((np.log(np.diag(factor) * sigmas) + LOG_SQRT_2PI).sum())

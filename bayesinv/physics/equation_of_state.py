@@ -129,10 +129,8 @@ def _isobars(
         ceiling = np.minimum.accumulate(np.where(usable, p, np.inf)[::-1])[::-1]
         usable &= p < np.append(ceiling[1:], np.inf)
         at = np.log(p[usable] / BAR)
-        volumes[i], entropies[i] = (
-            np.interp(x, at, -np.log(density[usable])),
-            np.interp(x, at, s[usable]),
-        )
+        volumes[i] = np.interp(x, at, -np.log(density[usable]))
+        entropies[i] = np.interp(x, at, s[usable])
     return volumes, entropies
 
 

@@ -83,13 +83,11 @@ def stepper(size: int) -> Callable[..., None]:
         ring = np.zeros((3, pad + _WORK_FIELDS * s), np.float32)
         before, work, after = ring[0], ring[1], ring[2]
         for i in range(1, n + 1):
-            b, b_up, c, c_down, c_up = (
-                magnetic[i],
-                magnetic[i + 1],
-                fixed[i],
-                fixed[i - 1],
-                fixed[i + 1],
-            )
+            b = magnetic[i]
+            b_up = magnetic[i + 1]
+            c = fixed[i]
+            c_down = fixed[i - 1]
+            c_up = fixed[i + 1]
             wx, gx, span_x, inner_x = along_x[0, i], along_x[1, i], along_x[2, i], along_x[3, i]
 
             # J = curl b, in the next plane.
@@ -134,16 +132,12 @@ def stepper(size: int) -> Callable[..., None]:
                 inflow, outflow = f0 + f1 + f2 + f3 + f4 + f5, o0 + o1 + o2 + o3 + o4 + o5
                 squeeze = _TWO_THIRDS * (v0 + v1 + v2 + v3 + v4 + v5)
 
-                bx, by, bz = (
-                    work[_CELL_E * s + m],
-                    work[(_CELL_E + 1) * s + m],
-                    work[(_CELL_E + 2) * s + m],
-                )
-                speed2, sponge, neutrals = (
-                    ux * ux + uy * uy + uz * uz,
-                    c[SPONGE * s + m],
-                    c[NEUTRALS * s + m],
-                )
+                bx = work[_CELL_E * s + m]
+                by = work[(_CELL_E + 1) * s + m]
+                bz = work[(_CELL_E + 2) * s + m]
+                speed2 = ux * ux + uy * uy + uz * uz
+                sponge = c[SPONGE * s + m]
+                neutrals = c[NEUTRALS * s + m]
                 source, loss = loading * neutrals, recombination * rho
                 collisions = neutrals * np.sqrt(slow + fast * speed2)
                 drag = source + rho * collisions

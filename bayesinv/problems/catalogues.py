@@ -237,10 +237,8 @@ def _within_prior(problem: Problem, observed: dict[str, tuple]) -> Observations:
     observations = observe(problem, observed)
     rule = problem.prior.distributions.get("mass")
     if "mass" in observed and rule and not rule.names and (ends := rule.interval({})):
-        (low, high), mass = (
-            (rule.value(end, {}) for end in ends),
-            observations.values[observations.names.index("mass")],
-        )
+        (low, high) = (rule.value(end, {}) for end in ends)
+        mass = observations.values[observations.names.index("mass")]
         if not low * (1 - 1e-12) <= mass <= high * (1 + 1e-12):
             raise InputError(
                 f"the mass is outside the prior's {low:g} to {high:g} {problem.units['mass']}"

@@ -189,10 +189,8 @@ class OceanWorld(Model):
         if isinstance(shell, RigidShell):
             flattening = (shell.polar_flattening, shell.equatorial_flattening)
             return rotation.rigid_libration(*body, self._ocean, shell.eccentricity, flattening)
-        rigidity, gravity = (
-            _rows(fields, "rigidity", radius),
-            self._file.tides.gravitational_constant,
-        )
+        rigidity = _rows(fields, "rigidity", radius)
+        gravity = self._file.tides.gravitational_constant
         return rotation.elastic_libration(
             *body, rigidity, self._ocean, shell.eccentricity, self._period, gravity
         )

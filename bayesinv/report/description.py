@@ -27,7 +27,7 @@ def describe(problem: Problem) -> str:
             repr(prior.rules[name]) if name in prior.free else "derived",
             extent(x),
         ]
-        for name, x in prior.reported(prior.values(coordinates)).items()
+        for name, x in prior.parameters(coordinates).items()
     ]
     observables = [
         [name, problem.units[name], extent(x)] for name, x in problem.unstack(outputs).items()

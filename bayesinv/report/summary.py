@@ -69,10 +69,8 @@ def fit_table(result: xr.DataTree) -> Table:
         value, sigma = observed.values, sigmas[f"{name}_sigma"].values
         model = np.median(predicted[name].values, axis=(0, 1))
         if value.ndim:
-            error, misfit = (
-                float(np.nanmean(sigma)),
-                np.sqrt(np.nanmean(((value - model) / sigma) ** 2)),
-            )
+            error = float(np.nanmean(sigma))
+            misfit = np.sqrt(np.nanmean(((value - model) / sigma) ** 2))
             cells = [
                 f"{np.isfinite(value).sum()} values",
                 rounded(error, error),

@@ -87,10 +87,8 @@ def planned_flyby(
     (cos_lon, cos_lat, cos_head), (sin_lon, sin_lat, sin_head) = (
         f(np.radians([longitude, latitude, heading])) for f in (np.cos, np.sin)
     )
-    up, east = (
-        np.array([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]),
-        np.array([-sin_lon, cos_lon, 0]),
-    )
+    up = np.array([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat])
+    east = np.array([-sin_lon, cos_lon, 0])
     along = (cos_head * east + sin_head * np.cross(up, east)) * speed / mhd.RADIUS
     steps = int(np.sqrt((0.75 * REACH) ** 2 - closest**2) * mhd.RADIUS / speed / cadence)
     time = cadence * np.arange(-steps, steps + 1)

@@ -94,13 +94,11 @@ class Plasma(Model):
         # With no data the surrogate is not opened yet, so that one can be trained for this file.
         self._reach = network.domain.reach if flybys else np.inf
         flybys = flybys or [planned_flyby()]
-        self._file, self._prior, self.solver, self.surrogate, self.given = (
-            file,
-            prior,
-            solver,
-            network,
-            flybys,
-        )
+        self._file = file
+        self._prior = prior
+        self.solver = solver
+        self.surrogate = network
+        self.given = flybys
         self.surrogates = (file.surrogate,)
         suffixes = [f"_{i + 1}" if len(flybys) > 1 else "" for i in range(len(flybys))]
         self.names = [[f"b{axis}{suffix}" for axis in "xyz"] for suffix in suffixes]

@@ -183,10 +183,8 @@ def _hinted(position: NDArray, conditions: NDArray, background: NDArray) -> NDAr
     The wings' sharp edges then stay put as the field and the plasma density tilt them.
     """
     strength = np.linalg.norm(background, axis=1)[:, None, None]
-    direction, alfven = (
-        background[:, None] / strength,
-        0.2181 * strength / np.sqrt(conditions[:, :1, None]),
-    )
+    direction = background[:, None] / strength
+    alfven = 0.2181 * strength / np.sqrt(conditions[:, :1, None])
     height = (position * direction).sum(axis=-1, keepdims=True)
     foot = position - height * direction
     foot[..., :1] -= np.abs(height) / (alfven + np.sign(height) * direction[..., :1])
@@ -222,10 +220,8 @@ def lessons(path: PathLike) -> Lessons:
     )
     inputs = np.hstack([tracks.conditions, tracks.background])
     reach = round(float(np.nanmax(np.linalg.norm(tracks.position, axis=-1))), 2)
-    domain, part = (
-        Domain(inputs.min(axis=0).tolist(), inputs.max(axis=0).tolist(), reach, solver),
-        split(tracks.run),
-    )
+    domain = Domain(inputs.min(axis=0).tolist(), inputs.max(axis=0).tolist(), reach, solver)
+    part = split(tracks.run)
 
     def rows(some: Tracks) -> "tuple[Tensor, ...]":
         induced = some.conditions[:, 3, None, None] * mhd.dipole(
