@@ -78,7 +78,7 @@ def test_impossible_data_exits_3_and_is_named(command, tmp_path, sigma):
 
 def test_arviz_opens_a_result(tmp_path, result):
     bayesinv.save_result(result, tmp_path / "r.nc")
-    library, _ = arviz._arviz()
+    library, _ = arviz.load()
     opened = library.from_netcdf(tmp_path / "r.nc")
     assert float(library.rhat(opened)["core_radius"]) < 1.01
     assert opened.posterior["core_radius"].attrs["units"] == "km"

@@ -19,7 +19,7 @@ def test_a_result(folder):
     result = bayesinv.load_result(folder / "result.nc")
     assert Linear.distance(result, Linear.observed) < 0.08
     assert "Verdict: " in bayesinv.summarise(result)
-    assert arviz._arviz()[0].from_netcdf(folder / "result.nc").posterior["a"].shape == (4, 150)
+    assert arviz.load()[0].from_netcdf(folder / "result.nc").posterior["a"].shape == (4, 150)
 
 
 def test_simulations(folder):

@@ -50,7 +50,7 @@ def _starting_quickly() -> Iterator[None]:
     """Save a second that the libraries would spend on loading and unloading."""
     # xarray imports Dask wherever it is installed. Only a cluster or a user's code can need it.
     needed = any(".py:" in word or word.startswith("--scheduler") for word in sys.argv)
-    if hidden := not (needed or "dask" in sys.modules):
+    if hidden := not (needed or sys.modules.keys() & {"dask", "xarray"}):
         sys.modules["dask"] = None  # type: ignore[assignment]
     gc.set_threshold(700, 10, 1000)  # imports set off full collections, which find nothing
     atexit.register(gc.freeze)

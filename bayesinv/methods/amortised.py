@@ -16,10 +16,9 @@ def sample(job: Job) -> Iterator[Answer]:
         unbounded, log_density = network.draw(job.view.observations, CHAINS * n, seed)
         coordinates = prior.from_unbounded(unbounded)
         # The density of the coordinates: both spaces give a draw the same odds against the prior.
+        standard = -(0.5 * unbounded**2 + LOG_SQRT_2PI).sum(axis=0)
         with np.errstate(all="ignore"):
-            log_density += prior.evaluate(coordinates)[1] + (0.5 * unbounded**2 + LOG_SQRT_2PI).sum(
-                0
-            )
+            log_density += prior.evaluate(coordinates)[1] - standard
         return Answer(
             coordinates.reshape(-1, CHAINS, n),
             log_density=log_density.reshape(CHAINS, n),

@@ -29,7 +29,7 @@ class Mixture:
         # Everything is fitted in whitened coordinates, where the moments lose no digits.
         self._centre = (x @ weights)[:, None]
         x = x - self._centre
-        self._scale = np.linalg.cholesky((x * weights) @ x.T + 1e-14 * np.eye(d))
+        self._scale = _cholesky((x * weights) @ x.T)
         self._whiten = np.linalg.inv(self._scale)
         x = self._whiten @ x
 
@@ -51,11 +51,10 @@ class Mixture:
         covariances = (scatter + prior) / (mass + 1 / effective)[:, None, None]
         self._weights = np.append((1 - _BROAD_WEIGHT) * mass / mass.sum(), _BROAD_WEIGHT)
         self._means = np.vstack([means, np.zeros(d)])
-        self._factors = np.linalg.cholesky(np.concatenate([covariances, 1.5 * np.eye(d)[None]]))
+        self._factors = _cholesky(np.concatenate([covariances, 1.5 * np.eye(d)[None]]))
         self._inverses = np.linalg.inv(self._factors)
-        log_heights = np.log(self._weights + 1e-300) + np.log(self._inverses.diagonal(0, 1, 2)).sum(
-            1
-        )
+        log_heights = np.log(self._inverses.diagonal(0, 1, 2)).sum(axis=1)
+        log_heights += np.log(self._weights + 1e-300)
         self._heights = np.exp(log_heights - log_heights.max())
         self._offset = (
             log_heights.max()
@@ -99,6 +98,12 @@ class Mixture:
         noise = _normal(rng, x.size)
         _move(x, self._means, self._factors, chosen, memory, size, noise)
         return self._centre + self._scale @ x
+
+
+def _cholesky(covariances: NDArray) -> NDArray:
+    """With enough added to the diagonal that a collapsed cloud still has a factor."""
+    identity = np.eye(covariances.shape[-1])
+    return np.linalg.cholesky(covariances + identity * (1e-14 + 1e-12 * covariances))
 
 
 def _normal(rng: np.random.Generator, n: int) -> NDArray:

@@ -95,7 +95,7 @@ class Population:
 
     def _fit(self, x: NDArray, weights: NDArray, iterations: int) -> None:
         misfit, scale = self._density.misfit, math.sqrt(self.power)
-        wanted = self._fresh_rate < _POOR_ACCEPTANCE or self._follows_ridge
+        wanted = (self._fresh_rate < _POOR_ACCEPTANCE or self._follows_ridge) and not self.hopeless
         tempered = (lambda x: scale * misfit(x)) if misfit and wanted else None
         self._proposal = CrossedProposal(x, weights, self._rng, iterations, tempered)
         self._follows_ridge, self._fresh_ratios = self._proposal.follows_ridge, []

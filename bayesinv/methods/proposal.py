@@ -44,6 +44,7 @@ class Proposal:
         # Squares of the raw values could overflow or underflow, whatever the units.
         reach = np.abs(y).max(axis=1, keepdims=True) + 1e-300
         self._spread = reach * np.sqrt((y / reach) ** 2 @ weights + 1e-28)[:, None]
+        self._spread += 1e-16 * np.abs(self._centre)  # for a coordinate in which all are equal
         self._log_volume = np.log(self._spread).sum()
         y /= self._spread
         self.ridge, self._shear = None, Shear(y, weights)
@@ -80,7 +81,7 @@ class Proposal:
         return Points(self._restore(y), straight, log_density)
 
     def _restore(self, y: NDArray) -> NDArray:
-        # A polynomial of a far tail may overflow; such a point is merely rejected.
+        # A far tail is cut off, where a point would only be rejected.
         x = np.fmin(np.fmax(y, -1e6), 1e6)
         x *= self._spread
         x += self._centre

@@ -13,6 +13,7 @@ from bayesinv.methods.shear import Shear
 
 _PULL = 0.05  # a precision toward the guess, where the data say nothing
 _STEP = 0.3  # of the finite differences, as a share of the guess's error
+_LONGEST = 50.0  # of the Gauss-Newton step, likewise
 _THIN = 0.3  # the largest error of a guess that is worth refining, as a share of the spread
 _PRICE = 0.18  # the gain in log density that repays one more forward call for each point
 _MOST_ROWS = 5
@@ -51,20 +52,22 @@ class Ridge:
         residuals = residuals.reshape(len(residuals), k + 1, n)
         slopes = (residuals[:, 1:] - residuals[:, :1]) / _STEP
         residuals = residuals[:, 0]
-        unknown = ~(np.abs(slopes).sum(axis=(0, 1)) < 1e50)
+        unknown = ~(np.abs(slopes).sum(axis=(0, 1)) + np.abs(residuals).sum(axis=0) < 1e30)
         slopes[..., unknown], residuals[:, unknown] = 0.0, 0.0
         factor = np.einsum("man,mbn->abn", slopes, slopes)
-        factor[np.arange(k), np.arange(k)] += np.where(unknown, 1.0, _PULL)
+        diagonal = np.diag_indices(k)
+        factor[diagonal] += 1e-12 * factor[diagonal] + np.where(unknown, 1.0, _PULL)
         pull = np.einsum("man,mn->an", slopes, residuals)
         _factorise(factor, pull)
-        centre = guessed[self._rows] - self._errors * _back_substitute(factor, pull)
+        step = _back_substitute(factor, pull).clip(-_LONGEST, _LONGEST)
+        centre = guessed[self._rows] - self._errors * step
         return centre, factor / self._errors[:, None]
 
 
 def _factorise(matrix: NDArray, vector: NDArray) -> None:
     """In place, for each last index: Cholesky's L, and the solution of L y = vector."""
     for a in range(len(matrix)):
-        matrix[a, a] = np.sqrt(np.maximum(matrix[a, a], _PULL))
+        matrix[a, a] = np.sqrt(matrix[a, a])
         matrix[a, a + 1 :] = 0.0
         column = matrix[a + 1 :, a]
         column /= matrix[a, a]

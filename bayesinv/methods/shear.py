@@ -18,6 +18,7 @@ _PARTICLES_PER_TERM = (2, 4)  # the least, for a quadratic and for a cubic
 _MOST_TERMS = 420
 _THIN = 0.6  # a coordinate is sheared if this share of its spread, or less, is left
 _KNOTS = np.array([-1.5, -1.0, -0.4, 0.4, 1.0, 1.5])
+_FAR = 50.0  # the functions are constant beyond this, so that nested ones cannot overflow
 _BLOCK = 256
 
 
@@ -85,7 +86,9 @@ def _is_linear(terms: NDArray, d: int) -> NDArray:
 
 
 def _gram(x: NDArray, weights: NDArray, terms: NDArray) -> NDArray:
-    features = _features(np.vstack([x, np.ones(x.shape[1])]), np.sqrt(weights), terms)
+    features = _features(
+        np.vstack([x.clip(-_FAR, _FAR), np.ones(x.shape[1])]), np.sqrt(weights), terms
+    )
     gram = features @ features.T
     # The penalty on a bend keeps one with few particles beyond it from swinging wildly.
     penalty = np.where(terms[:, 3] < 0, 1e-9, 1e-3 * (weights @ weights))
@@ -144,9 +147,9 @@ def _add_function(x: NDArray, row: int, terms: NDArray, coefficients: NDArray) -
     for start in range(0, x.shape[1], _BLOCK):
         n = min(_BLOCK, x.shape[1] - start)
         for j in range(len(x)):
-            source, copy = x[j, start:], block[j]
+            source, inputs = x[j, start:], block[j]
             for i in range(n):
-                copy[i] = source[i]
+                inputs[i] = min(max(source[i], -_FAR), _FAR)
         total[:] = 0.0
         for t in range(len(terms)):
             a, b, c = block[terms[t, 0]], block[terms[t, 1]], block[terms[t, 2]]

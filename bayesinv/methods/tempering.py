@@ -92,7 +92,8 @@ def temper(
 def drift(before: NDArray, after: NDArray) -> NDArray:
     """The change in each row's mean, in standard errors."""
     change = after - before
-    return change.mean(axis=1) * np.sqrt(change.shape[1]) / (change.std(axis=1) + 1e-300)
+    mean, error = change.mean(axis=1), change.std(axis=1) / np.sqrt(change.shape[1])
+    return mean / (error + 1e-9 * np.abs(mean) + 1e-300)
 
 
 def chained(states: list[NDArray], draws: int) -> NDArray:

@@ -35,9 +35,8 @@ class _View(Model):
     def __call__(self, values: Arrays) -> Arrays:
         outputs = self._problem.simulate(values)
         with np.errstate(invalid="ignore"):
-            reduced = self._reduce(outputs) + 0 * outputs.sum(
-                axis=0
-            )  # NaN where there is no solution
+            unsolved = 0 * outputs.sum(axis=0)  # NaN where there is no solution
+            reduced = self._reduce(outputs) + unsolved
         return dict(zip(self.units, reduced, strict=True))
 
     def training(self, kind: str) -> Mapping[str, Any]:
@@ -62,9 +61,11 @@ def view_for(target: Target, kind: str) -> Target:
 def _misfit(target: Target) -> tuple[Callable[[NDArray], NDArray], NDArray]:
     """Any likelihood, as that of observing 0 +- 1 for sqrt(2 (peak - log likelihood))."""
     peak = target(temper(target, np.random.default_rng(0), draws=1000).coordinates)[1].max() + 1
-    return lambda outputs: np.sqrt(2 * (peak - target.log_likelihood(outputs)).clip(0, 1e12))[
-        None
-    ], np.zeros(1)
+
+    def reduce(outputs: NDArray) -> NDArray:
+        return np.sqrt(2 * (peak - target.log_likelihood(outputs)).clip(0, 1e12))[None]
+
+    return reduce, np.zeros(1)
 
 
 def _summaries(target: Target) -> tuple[Callable[[NDArray], NDArray], NDArray]:
@@ -86,6 +87,5 @@ def _summaries(target: Target) -> tuple[Callable[[NDArray], NDArray], NDArray]:
     axes = axes[:, : np.clip((variances > _LEAST_SPREAD**2).sum(), 1, _MOST_SUMMARIES)].T
     axes *= np.sign(axes @ white[:, :1])  # an eigenvector's sign is otherwise arbitrary
     projection = axes @ whitening
-    return lambda x: projection @ (x[target.rows] - centre), projection @ (
-        observed.values - centre[:, 0]
-    )
+    values = projection @ (observed.values - centre[:, 0])
+    return lambda x: projection @ (x[target.rows] - centre), values
