@@ -182,7 +182,10 @@ def test_the_report_is_one_page_and_users_text_stays_text(command, tmp_path):
     ("words", "unwanted"),
     [
         (["--help"], {"numpy", "numba", "xarray"}),
-        (["invert", "ganymede", str(MOI)], {"torch", "pymc", "sbi", "matplotlib", "arviz"}),
+        (
+            ["invert", "ganymede", str(MOI)],
+            {"torch", "pymc", "sbi", "matplotlib", "arviz", "distributed"},
+        ),
     ],
 )
 def test_commands_load_only_what_they_use(tmp_path, words, unwanted):

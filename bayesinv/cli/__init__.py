@@ -7,8 +7,6 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import typer
 
@@ -45,22 +43,6 @@ def _keep_interrupt(ignored: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(ignored)
 
 
-@contextmanager
-def _starting_quickly() -> Iterator[None]:
-    """Save a second that the libraries would spend on loading and unloading."""
-    # xarray imports Dask wherever it is installed. Only a cluster or a user's code can need it.
-    needed = any(".py:" in word or word.startswith("--scheduler") for word in sys.argv)
-    if hidden := not (needed or sys.modules.keys() & {"dask", "xarray"}):
-        sys.modules["dask"] = None  # type: ignore[assignment]
-    gc.set_threshold(700, 10, 1000)  # imports set off full collections, which find nothing
-    atexit.register(gc.freeze)
-    try:
-        yield
-    finally:
-        if hidden:
-            del sys.modules["dask"]
-
-
 def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("note: %(message)s"))
@@ -71,9 +53,11 @@ def main() -> None:
     # Unwinding, where the default would just stop, removes any file that is half written.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     sys.unraisablehook = _keep_interrupt
+    # Full collections, during imports and at exit, would take half a second and find nothing.
+    gc.set_threshold(700, 10, 1000)
+    atexit.register(gc.freeze)
     try:
-        with _starting_quickly():
-            app(prog_name="bayesinv")
+        app(prog_name="bayesinv")
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.files import PathLike, read_text
-from bayesinv.core.noise import Gaussian, Noise, SplitNormal
+from bayesinv.core.noise import Gaussian, Noise, SplitNormal, StudentT
 from bayesinv.core.problem import Problem, element_names
 from bayesinv.core.tables import Numbers, read_rows
 from bayesinv.core.units import conversion
@@ -86,7 +86,9 @@ def observe(problem: Problem, observed: Observed, noise: Noise | None = None) ->
         raise InputError("give observations as one file's path or as {'name': (value, sigma)}")
     result = replace(result, noise=noise or result.noise)
     size = len(result.names)
-    if (stated := len((result.noise or problem.noise).covariance(size))) != size:
+    noise = result.noise or problem.noise
+    stated = size if isinstance(noise, Gaussian | StudentT) else len(noise.covariance(size))
+    if stated != size:
         raise InputError(f"the noise model is for {stated} observations, but {size} are given")
     return result
 

@@ -5,9 +5,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import h5netcdf
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
+from xarray.backends import H5NetCDFStore
 
 from bayesinv.core.errors import InputError
 from bayesinv.core.files import PathLike, atomic
@@ -86,7 +88,7 @@ def _dataset(problem: Problem, arrays: Arrays, shape: tuple[int, ...]) -> xr.Dat
         {
             name: (
                 (*axes, *(f"{name}_dim_{i}" for i in range(x.ndim - 1))),
-                x.reshape(*shape, *x.shape[1:]) if shape else x[0, ...],
+                x.reshape(*shape, *x.shape[1:]) if shape else x[0],
                 {"units": problem.units.get(name) or "1"},
             )
             for name, x in arrays.items()
@@ -173,11 +175,12 @@ def observations_of(tree: xr.DataTree) -> Observations:
 
 def save_result(tree: xr.DataTree, path: PathLike) -> None:
     """Write a result, whole or not at all. Attributes that netCDF cannot hold become JSON text."""
-    tree = tree.copy()
-    for node in tree.subtree:
-        node.attrs = {key: _storable(value) for key, value in node.attrs.items()}
-    with atomic(path) as partial:
-        tree.to_netcdf(partial, engine="h5netcdf")
+    # ``to_netcdf`` would do the same, after importing all of Dask wherever that is installed.
+    with atomic(path) as partial, h5netcdf.File(partial, "w") as file:
+        for node in tree.subtree:
+            data = node.to_dataset(inherit=False)
+            data.attrs = {key: _storable(value) for key, value in node.attrs.items()}
+            data.dump_to_store(H5NetCDFStore(file, node.path, mode="w", lock=False))
 
 
 def load_result(path: PathLike) -> xr.DataTree:

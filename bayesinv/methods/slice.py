@@ -36,7 +36,7 @@ def _sample(
     def run(chain: int) -> NDArray:
         point, path = {"white": starts[chain * len(starts) // CHAINS]}, []
         step.sampling_state = untuned
-        step.set_rng(np.random.default_rng([seed, chain]))
+        step.rng = np.random.default_rng([seed, chain])
         for i in range(TUNE + draws):
             check_cancelled()
             step.tune = i < TUNE
