@@ -4,6 +4,7 @@ They get the batched forward model, and a prior that is uniform on a cube, where
 """
 
 import logging
+from functools import partial
 
 import nautilus
 import numpy as np
@@ -49,7 +50,7 @@ def emcee(target, seed, walkers=256, steps=500):
         yield sampler.get_chain(discard=kept // 4, thin=1 + kept // 200, flat=True).T
 
 
-def pymc_smc(target, seed, kernel="MH", draws=20_000, correlation_threshold=1e-4):
+def pymc_smc(target, seed, kernel="MH", draws=2000, correlation_threshold=1e-4):
     """PyMC calls its likelihood once for each particle. Here a batch is computed at its first."""
     logging.getLogger("pymc").setLevel(logging.ERROR)
     log_likelihood, d = _log_likelihood(target, -1e100), len(target.prior.free)
@@ -107,4 +108,9 @@ def preconditioned(target, seed, **settings):
         yield _resampled(target, *sampler.posterior()[:2])
 
 
-PEERS = {"emcee": emcee, "pymc": pymc_smc, "nautilus": nested, "pocomc": preconditioned}
+PEERS = {
+    "emcee": partial(emcee, walkers=512),
+    "pymc": pymc_smc,
+    "nautilus": nested,
+    "pocomc": preconditioned,
+}

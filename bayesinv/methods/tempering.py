@@ -19,6 +19,7 @@ _MOST_SWEEPS = 40  # in one mixing
 _HOPELESS_SWEEPS = 3
 _MEMORY = 0.6  # the correlation with their start at which the particles count as mixed
 _FINAL_MEMORY = 0.45
+_KEPT_MEMORY = 0.3  # between a particle's draws
 _MOST_REFITS = 8
 _CREEP = 2.7  # standard errors
 
@@ -79,7 +80,7 @@ def temper(
         ):
             break
 
-    sweeps = population.mix(_FINAL_MEMORY, most)
+    sweeps = population.mix(_KEPT_MEMORY, most)
     states = [population.x.copy()]
     while len(states) * size < draws:
         population.sweep(sweeps)
