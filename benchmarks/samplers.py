@@ -7,6 +7,8 @@ the reference posterior as the default method is at the median, or after SECONDS
 of its own convergence, and its imports are not timed. Needs: pip install ".[benchmarks]"
 """
 
+import contextlib
+import io
 import signal
 import sys
 import time
@@ -53,10 +55,12 @@ def default(seed):
 def race(peer, seed, goal):
     """The peer's seconds to reach ``goal``, or infinity; and the least distance that it reached."""
     seconds, best, answers = 0.0, np.inf, peer(Target(problem, observed), seed)
+    quiet = io.StringIO()  # emcee prints whatever stops it
     try:
         while best > goal and seconds < limit:
             signal.setitimer(signal.ITIMER_PROF, limit - seconds)
-            started, coordinates = time.process_time(), next(answers)
+            with contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
+                started, coordinates = time.process_time(), next(answers)
             signal.setitimer(signal.ITIMER_PROF, 0)
             seconds += time.process_time() - started
             best = min(best, distance(table(coordinates)))

@@ -131,6 +131,13 @@ def test_interrupted_training_keeps_its_simulations(tmp_path):
     assert sorted(path.name for path in broken.parent.iterdir()) == ["mdn.json", "mdn.safetensors"]
 
 
+def test_an_output_may_share_a_parameters_name(tmp_path):
+    problem = bayesinv.Problem({"x": bayesinv.Uniform(1, 2)}, lambda p: {"x": 10 * p["x"]})
+    bayesinv.train(problem, "emulator", out=tmp_path, **SMALL | {"steps": 100})
+    emulator = bayesinv.load_network(problem, "emulator", tmp_path)
+    assert float(emulator({"x": 1.5})["x"]) == pytest.approx(15, abs=0.3)
+
+
 def test_training_stops_early_once_it_overfits(tmp_path):
     settings = {"simulations": 100, "steps": 3000, "batch": 64, "width": 64}
     assert (

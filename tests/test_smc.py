@@ -150,6 +150,11 @@ def test_thirty_dimensions():
     assert result.attrs["log_evidence"] == pytest.approx(expected, abs=0.1)
 
 
+def test_more_draws_than_particles_are_not_repeats():
+    found = draws(bayesinv.invert(Linear.problem(), Linear.observed, draws=20_000, seed=0), "a")
+    assert len(np.unique(found)) > 0.96 * len(found)
+
+
 def test_emcee_never_has_too_few_walkers():
     assert all(walkers(d) >= 2 * d + 2 for d in range(1, 201))
 

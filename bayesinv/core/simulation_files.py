@@ -51,8 +51,8 @@ def simulate(problem: Problem, n: int, out: PathLike, seed: int | None = None) -
         with h5py.File(data, "r+") as file:
             for part in stream(problem, n, state.seed, state.done):
                 stop = state.done + part.outputs.shape[1]
-                values = problem.unstack(part.outputs) | prior.parameters(part.coordinates)
-                for name, x in values.items():
+                outputs = {_stored(problem, k): x for k, x in problem.unstack(part.outputs).items()}
+                for name, x in (prior.parameters(part.coordinates) | outputs).items():
                     file[name][state.done : stop] = x
                 file.flush()
                 state.done, state.failed = stop, state.failed + int((~part.solved).sum())
@@ -69,15 +69,23 @@ def simulate(problem: Problem, n: int, out: PathLike, seed: int | None = None) -
     return state.failed
 
 
+def _stored(problem: Problem, output: str) -> str:
+    """An output's name in the file, where it must not be taken for a parameter."""
+    return f"{output} (output)" if output in problem.prior.names else output
+
+
 def _create(problem: Problem, n: int, path: Path, seed: int, fingerprint: Fingerprint) -> None:
     """Every array is laid out now, so that a kill cannot catch the index half changed."""
     with atomic(path) as partial, h5netcdf.File(partial, "w") as file:
         file.dimensions["simulation"] = n
-        for name, shape in (dict.fromkeys(problem.prior.names, ()) | problem.shapes).items():
+        variables: list[tuple[str, tuple[int, ...], str]]
+        variables = [(name, (), problem.units[name]) for name in problem.prior.names]
+        variables += [(_stored(problem, k), x, problem.units[k]) for k, x in problem.shapes.items()]
+        for name, shape, unit in variables:
             axes = {f"{name}_dim_{i}": size for i, size in enumerate(shape)}
             file.dimensions.update(axes)
             variable = file.create_variable(name, ("simulation", *axes), float)
-            variable.attrs["units"] = problem.units[name] or "1"
+            variable.attrs["units"] = unit or "1"
             variable[0] = np.zeros(shape)
         file.attrs.update(
             content="simulations",
@@ -100,6 +108,7 @@ def read_simulations(problem: Problem, path: PathLike, most: int) -> Simulations
             )
         data = tree.to_dataset().isel(simulation=slice(most))
         n = data.sizes["simulation"]
-        outputs = np.vstack([data[name].values.reshape(n, -1).T for name in problem.observables])
+        stored_outputs = (data[_stored(problem, name)].values for name in problem.observables)
+        outputs = np.vstack([x.reshape(n, -1).T for x in stored_outputs])
         values = {name: data[name].values for name in problem.prior.free}
         return Simulations(problem.prior.coordinates(values), outputs)

@@ -108,29 +108,30 @@ class Population:
     def _locate(self, x: NDArray, which: NDArray) -> Points:
         return self._proposal.locate(x.take(which, axis=1), int((which < self._size // 2).sum()))
 
-    def mix(self, forgotten: float, most: int) -> int:
-        """Sweep until no coordinate is correlated with its start by more than ``forgotten``."""
+    def mix(self, forgotten: float, most: int, unmoved: float = 1.0) -> None:
+        """Sweep until no coordinate is correlated with its start by more than ``forgotten``.
+
+        No more than the share ``unmoved`` of the particles may still be where they were.
+        """
         before = self.x.copy()
         for sweeps in range(1, most + 1):
-            self.sweep(1)
-            due = sweeps < 6 or sweeps % 2 == 0
+            self._sweep()
+            due = (sweeps < 6 or sweeps % 2 == 0) and np.mean(before == self.x) <= unmoved
             if due and memory(before, self.x) < forgotten:
                 break
-        return sweeps
 
-    def sweep(self, count: int) -> None:
-        for _ in range(count):
-            check_cancelled()
-            self._sweeps += 1
-            # The kind of move that travels further gets three turns in four.
-            fresh_is_better = self._fresh_rate > 0.25 * self._near_rate * self._step**2
-            if fresh_is_better == bool(self._sweeps % 4):
-                self._move_afresh()
-            else:
-                self._move_nearby()
-            due = self._sweeps % (4 if self._carry_rate > 0.02 else 32) == 0
-            if due and self.power == 1 and self._density.prior.parents:
-                self._move_with_the_prior()
+    def _sweep(self) -> None:
+        check_cancelled()
+        self._sweeps += 1
+        # The kind of move that travels further gets three turns in four.
+        fresh_is_better = self._fresh_rate > 0.25 * self._near_rate * self._step**2
+        if fresh_is_better == bool(self._sweeps % 4):
+            self._move_afresh()
+        else:
+            self._move_nearby()
+        due = self._sweeps % (4 if self._carry_rate > 0.02 else 32) == 0
+        if due and self.power == 1 and self._density.prior.parents:
+            self._move_with_the_prior()
 
     def _move_afresh(self) -> None:
         self._fresh_rate, ratio = self._move(self._proposal.sample(self._rng, self._size))

@@ -19,7 +19,7 @@ _MOST_SWEEPS = 40  # in one mixing
 _HOPELESS_SWEEPS = 3
 _MEMORY = 0.6  # the correlation with their start at which the particles count as mixed
 _FINAL_MEMORY = 0.45
-_KEPT_MEMORY = 0.3  # between a particle's draws
+_REPEATED = 0.04  # the share of a particle's successive draws that may be the same
 _MOST_REFITS = 8
 _CREEP = 2.7  # standard errors
 
@@ -80,10 +80,10 @@ def temper(
         ):
             break
 
-    sweeps = population.mix(_KEPT_MEMORY, most)
+    population.mix(_FINAL_MEMORY, most)
     states = [population.x.copy()]
     while len(states) * size < draws:
-        population.sweep(sweeps)
+        population.mix(_FINAL_MEMORY, most, _REPEATED)
         states.append(population.x.copy())
     return Run(
         chained(states, draws), population.log_evidence(), drift(history[-2], population.state())
