@@ -221,6 +221,10 @@ def test_pareto_smoothing_finds_a_known_tail(shape):
     assert np.ptp((smoothed - log_weights)[body]) < 1e-9
 
 
+def test_a_flat_tail_has_no_pareto_shape():
+    assert arviz.pareto_smooth(np.repeat([-50.0, 0.0], 500))[1] == np.inf
+
+
 def test_the_diagnostics_are_arvizs():
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(4, 1001))

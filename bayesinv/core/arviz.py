@@ -33,7 +33,10 @@ def pareto_smooth(log_weights: NDArray) -> tuple[NDArray, float]:
         if modern:
             from arviz_stats.base import array_stats
 
-            smoothed, shape = array_stats.psislw(-log_weights)  # it takes log likelihoods
+            try:
+                smoothed, shape = array_stats.psislw(-log_weights)  # it takes log likelihoods
+            except ValueError:  # a tail too short or too flat to fit, for which 0.23 gives inf
+                smoothed, shape = log_weights, np.inf
         else:
             smoothed, shape = arviz.psislw(log_weights.copy())
     return smoothed - smoothed.max(), float(np.nan_to_num(shape, nan=np.inf, posinf=np.inf))
