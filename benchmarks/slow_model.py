@@ -1,6 +1,8 @@
 """Exact forward calls needed for a KS distance of 0.05 on Ganymede at 1% errors: refine and emcee.
 
 Usage: python benchmarks/slow_model.py [BUDGET] [SEEDS]
+
+Needs: pip install ".[benchmarks]"
 """
 
 import sys
