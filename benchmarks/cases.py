@@ -11,7 +11,7 @@ import pandas as pd
 from common import DATA
 
 import bayesinv
-from bayesinv.core.tables import write_rows
+from bayesinv.io.tables import write_rows
 from bayesinv.problems.europa import flybys, magnetometer
 
 OWN_MODEL = """

@@ -16,10 +16,10 @@ import numpy as np
 
 import bayesinv
 from bayesinv.checks.calibration import assess
-from bayesinv.inversion import Inversion
-from bayesinv.physics import mhd
+from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa import analyses, design, flybys, surrogate
 from bayesinv.report.summary import calibration_table
+from bayesinv.workflows.invert import Inversion
 
 problem, plan = bayesinv.load_problem("europa"), flybys.planned_flyby(700, cadence=10)
 nominal, fields = flybys.conditions(analyses.NOMINAL, plan.field[0]), {}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesinv.physics import mhd
+from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa import design, surrogate, tracks
 
 runs = int(sys.argv[2]) if sys.argv[2:] else 384

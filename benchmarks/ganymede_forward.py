@@ -14,7 +14,7 @@ one_core()
 import numpy as np
 
 import bayesinv
-from bayesinv.physics import pyalma, rheology
+from bayesinv.physics.ocean import pyalma, rheology
 
 PERIOD = 7.155 * 86400
 paper = bayesinv.load_problem("ganymede-paper")

@@ -14,7 +14,7 @@ import xarray as xr
 
 import bayesinv
 from bayesinv.checks.agreement import ks_distance
-from bayesinv.core.tables import write_rows
+from bayesinv.io.tables import write_rows
 
 problem, rng = bayesinv.load_problem("giant"), np.random.default_rng(0)
 entries = [entry for entry in bayesinv.read_catalogue(problem, sys.argv[1]) if entry.observations]

@@ -17,10 +17,11 @@ import pytensor.tensor as pt
 import torch
 
 import bayesinv
-from bayesinv.core.arviz import group
 from bayesinv.core.target import Target
-from bayesinv.methods import graph, nuts, smc
-from bayesinv.methods.surrogate import Surrogate
+from bayesinv.io.arviz import group
+from bayesinv.methods.mcmc import graph, nuts
+from bayesinv.methods.neural.emulated import Surrogate
+from bayesinv.methods.smc import sampler as smc
 
 problem, rng = bayesinv.load_problem("ganymede-paper"), np.random.default_rng(0)
 target = Target(problem, bayesinv.observe(problem, DATA / "ganymede/case1_observed.csv"))

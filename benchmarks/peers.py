@@ -15,7 +15,7 @@ from emcee import EnsembleSampler, State
 from emcee.moves import DEMove
 from scipy.special import ndtri
 
-from bayesinv.methods.population import systematic
+from bayesinv.methods.smc.population import systematic
 
 
 def _coordinates(target, cube):
@@ -36,7 +36,7 @@ def emcee(target, seed, walkers=256, steps=500):
     prior = target.prior
     moves = [(DEMove(gamma0=size), share) for size, share in ((0.5, 0.2), (0.2, 0.5), (0.07, 0.3))]
     sampler = EnsembleSampler(
-        walkers, len(prior.free), lambda x: sum(target(x.T.copy())), moves=moves, vectorize=True
+        walkers, prior.dimension, lambda x: sum(target(x.T.copy())), moves=moves, vectorize=True
     )
     start = prior.sample_coordinates(walkers, seed).T
     state = State(start, random_state=np.random.RandomState(seed).get_state())
@@ -53,7 +53,7 @@ def emcee(target, seed, walkers=256, steps=500):
 def pymc_smc(target, seed, kernel="MH", draws=2000, correlation_threshold=1e-4):
     """PyMC calls its likelihood once for each particle. Here a batch is computed at its first."""
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    log_likelihood, d = _log_likelihood(target, -1e100), len(target.prior.free)
+    log_likelihood, d = _log_likelihood(target, -1e100), target.prior.dimension
 
     def batched(function):
         waiting = []
@@ -86,7 +86,7 @@ def nested(target, seed, **settings):
     sampler = nautilus.Sampler(
         lambda cube: cube,
         _log_likelihood(target),
-        len(target.prior.free),
+        target.prior.dimension,
         vectorized=True,
         seed=seed,
         **settings,
@@ -99,7 +99,7 @@ def nested(target, seed, **settings):
 
 def preconditioned(target, seed, **settings):
     settings = {"precondition": False, "n_effective": 4096, "n_active": 2048} | settings
-    cube = pocomc.Prior([scipy.stats.uniform()] * len(target.prior.free))
+    cube = pocomc.Prior([scipy.stats.uniform()] * target.prior.dimension)
     sampler = pocomc.Sampler(
         cube, _log_likelihood(target), vectorize=True, random_state=seed, **settings
     )

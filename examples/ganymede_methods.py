@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import bayesinv
-from bayesinv.grading import DEFAULT_METHODS
 from bayesinv.report import plots, summary
+from bayesinv.workflows.compare import DEFAULT_METHODS
 
 out = Path(sys.argv[1] if len(sys.argv) > 1 else "out/ganymede-methods")
 problem = bayesinv.load_problem("ganymede-paper")

@@ -9,8 +9,8 @@ import numpy as np
 from support import DATA, ROOT, Linear
 
 import bayesinv
-from bayesinv.core.netcdf import FORMAT_VERSION
-from bayesinv.physics import mhd
+from bayesinv.io.netcdf import FORMAT_VERSION
+from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa import design, tracks
 
 if __name__ == "__main__":

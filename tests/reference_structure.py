@@ -4,8 +4,8 @@ import numpy as np
 from scipy.integrate import solve_ivp
 from scipy.optimize import brentq
 
-from bayesinv.physics import equation_of_state as tables
 from bayesinv.physics.constants import BAR, G
+from bayesinv.physics.giant import equation_of_state as tables
 
 X = tables.nodes(tables.PRESSURES)
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from support import draws, shared
 
 import bayesinv
-from bayesinv import InputError, cataloguing
+from bayesinv import InputError
+from bayesinv.workflows import catalogue as cataloguing
 
 PLAIN = """name,mass,mass_minus,mass_plus,radius,radius_sigma,equilibrium_temperature,equilibrium_temperature_sigma
 =Warm b,0.84,0.03,0.15,1.05,0.04,420,16

@@ -13,7 +13,8 @@ import xarray as xr
 from support import ROOT, draws
 
 import bayesinv
-from bayesinv.core import arviz, simulation_files
+from bayesinv.execution import simulation_files
+from bayesinv.io import arviz
 
 MOI = ROOT / "examples/data/ganymede_moi.csv"
 SCRIPT = """

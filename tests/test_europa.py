@@ -11,7 +11,7 @@ from support import draws, edited, shared, worst_ks
 
 import bayesinv
 from bayesinv import InputError
-from bayesinv.physics import mhd
+from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa import analyses, design, flybys, magnetometer, surrogate, tracks
 
 TRUTH = analyses.NOMINAL | {"plasma_density": 600.0, "induction_amplitude": 0.6}

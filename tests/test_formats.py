@@ -6,8 +6,8 @@ import xarray as xr
 from support import DATA, Linear
 
 import bayesinv
-from bayesinv.core import arviz
-from bayesinv.core.simulation_files import read_simulations
+from bayesinv.execution.simulation_files import read_simulations
+from bayesinv.io import arviz
 from bayesinv.problems.europa.tracks import read_tracks
 
 pytestmark = pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from support import DATA, draws, edited, shared, worst_ks
 
 import bayesinv
 from bayesinv import InputError
-from bayesinv.physics import equation_of_state as tables
 from bayesinv.physics.constants import BAR, EARTH_MASS, JUPITER_MASS, JUPITER_RADIUS, G
-from bayesinv.physics.structure import solve_structure
-from bayesinv.problems import giant_tables
+from bayesinv.physics.giant import equation_of_state as tables
+from bayesinv.physics.giant.structure import solve_structure
+from bayesinv.problems.giant import tables as giant_tables
 
 REFERENCE = pd.read_csv(DATA / "giants/structure_reference.csv")
 COLUMNS = ["M_MJ", "Mcore_ME", "Z", "T1_K", "period_d"]

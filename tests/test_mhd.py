@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bayesinv import InputError
-from bayesinv.physics import mhd
+from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa import design, flybys, surrogate, tracks
 
 COARSE = mhd.Solver(dx=1 / 6, box=10)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from support import DATA, edited
 
 import bayesinv
-from bayesinv.physics import pyalma, rheology, rotation
 from bayesinv.physics.constants import MU0, G
-from bayesinv.physics.induction import induction
-from bayesinv.physics.tides import solve_tide
+from bayesinv.physics.ocean import pyalma, rheology, rotation
+from bayesinv.physics.ocean.induction import induction
+from bayesinv.physics.ocean.tides import solve_tide
 
 REFERENCE = pd.read_csv(DATA / "ganymede" / "forward_reference.csv")
 ITS_G = ("period_days = 7.155", "period_days = 7.155\ngravitational_constant = 6.674e-11")

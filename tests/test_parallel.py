@@ -14,12 +14,12 @@ import xarray as xr
 
 import bayesinv
 from bayesinv import InputError
-from bayesinv.core import parallel
+from bayesinv.execution import parallel
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 WAITING = """
 import os, time
-from bayesinv.core import parallel
+from bayesinv.execution import parallel
 def wait(_):
     open(f"{os.getpid()}.pid", "w").close()
     for _ in range(6000):

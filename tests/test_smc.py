@@ -14,11 +14,12 @@ import bayesinv
 from bayesinv import InputError, Problem, Uniform
 from bayesinv.checks.calibration import assess
 from bayesinv.checks.convergence import diagnose
-from bayesinv.core import arviz, parallel
 from bayesinv.core.target import Target
-from bayesinv.methods import smc
-from bayesinv.methods.ensemble import walkers
-from bayesinv.methods.proposal import Proposal
+from bayesinv.execution import parallel
+from bayesinv.io import arviz
+from bayesinv.methods.mcmc.ensemble import walkers
+from bayesinv.methods.smc import sampler as smc
+from bayesinv.methods.smc.proposal import Proposal
 
 
 @pytest.mark.parametrize(("number", "allowed"), [(1, 0.04), (2, 0.08)])

@@ -11,8 +11,8 @@ import sys
 import typer
 
 from bayesinv.cli import grading, inverting, training
-from bayesinv.core import parallel
 from bayesinv.core.errors import InputError
+from bayesinv.execution import parallel
 
 app = typer.Typer(
     help="Bayesian inversion for planetary science. "

@@ -34,8 +34,8 @@ def compare(
     chosen = options.names(*methods or (), *more_methods or ())
     if observed and str(observed) in METHODS and not observed.exists():  # OBSERVED was left out
         observed, chosen = None, [*chosen, str(observed)]
-    from bayesinv.grading import DEFAULT_METHODS
     from bayesinv.report.summary import comparison_table
+    from bayesinv.workflows.compare import DEFAULT_METHODS
 
     grades = bayesinv.compare(
         stated,

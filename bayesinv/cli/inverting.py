@@ -47,7 +47,7 @@ def invert(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Find the posterior, save it as netCDF, and say whether to trust it."""
-    from bayesinv.inversion import choose_method
+    from bayesinv.workflows.invert import choose_method
 
     stated = bayesinv.load_problem(problem)
     method = choose_method(stated, method, budget)

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 
 import bayesinv
-from bayesinv.core.cluster import cluster
 from bayesinv.core.errors import InputError
-from bayesinv.core.files import check_writable
+from bayesinv.execution.cluster import cluster
+from bayesinv.io.files import check_writable
 from bayesinv.methods import METHODS
 
 UNTRUSTED = 3

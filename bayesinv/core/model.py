@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.files import PathLike
 from bayesinv.core.prior import Arrays
+from bayesinv.io.files import PathLike
 
 if TYPE_CHECKING:
     from bayesinv.core.observations import Observations

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located, unknown
-from bayesinv.core.files import PathLike, read_text
 from bayesinv.core.noise import Gaussian, Noise, SplitNormal, StudentT
-from bayesinv.core.problem import Problem, element_names
-from bayesinv.core.tables import Numbers, read_rows
-from bayesinv.core.units import conversion
+from bayesinv.core.prior import element_names
+from bayesinv.core.problem import Problem
+from bayesinv.io.files import PathLike, read_text
+from bayesinv.io.tables import Numbers, read_rows
+from bayesinv.io.units import conversion
 
 MAX_BYTES = 5_000_000
 _COLUMNS = ("observable", "value", "sigma")

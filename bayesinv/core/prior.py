@@ -82,6 +82,16 @@ class Prior:
         if not self.free:
             raise InputError("every parameter is fixed or derived; give one a distribution")
         self._rows = {name: row for row, name in enumerate(self.free)}
+        self.labels = self.free
+        """The name of each row of the coordinates: a vector ``x`` has ``x[0]``, ``x[1]``, ..."""
+        self.dimension = len(self.labels)
+        self.shapes: dict[str, tuple[int, ...]] = dict.fromkeys(self.names, ())
+        """The shape of each parameter for one model."""
+        self.periods: dict[str, tuple[float, float]] = {}
+        """The two ends of each periodic parameter, which are the same point."""
+        self.periodic_rows: dict[int, tuple[float, float]] = {}
+        """The same, for the rows of the coordinates that wrap around."""
+        self.log_acceptance_error = 0.0
         self._check_arguments()
 
     def __repr__(self) -> str:
@@ -92,6 +102,16 @@ class Prior:
         ]
         conditions = [*self.constraints, *(self.cuts.conditions if self.cuts else ())]
         return "\n".join([*lines, *map(repr, conditions)])
+
+    def extended(self, parameters: Mapping[str, Any], units: Mapping[str, str]) -> "Prior":
+        """This prior with more parameters, whose rows come after the present ones."""
+        return Prior(
+            {name: self.rules[name] for name in self.names} | dict(parameters),
+            constraints=[constraint.text for constraint in self.constraints],
+            definitions={n: repr(rule) for n, rule in self.rules.items() if n not in self.names},
+            units=self.units | dict(units),
+            cuts=self.cuts,
+        )
 
     def check_names(self, names: set[str]) -> None:
         for name in sorted(names - self.rules.keys()):
@@ -310,11 +330,34 @@ def select(values: Arrays, which: NDArray | slice) -> Arrays:
     return {name: value[which] if np.ndim(value) else value for name, value in values.items()}
 
 
+def scalars(values: Arrays, axes: int = 1) -> Arrays:
+    """Split each vector into its elements. The first ``axes`` of an array run over the draws.
+
+    >>> list(scalars({"a": np.zeros(5), "x": np.zeros((5, 2))}))
+    ['a', 'x[0]', 'x[1]']
+    """
+    found = {}
+    for name, x in values.items():
+        flat = x.reshape(*x.shape[:axes], -1)
+        found |= {
+            label: flat[..., i] for i, label in enumerate(element_names(name, x.shape[axes:]))
+        }
+    return found
+
+
+def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    """
+    >>> element_names("y", ()), element_names("y", (2,))
+    (['y'], ['y[0]', 'y[1]'])
+    """
+    return [f"{name}[{i}]" for i in range(int(np.prod(shape)))] if shape else [name]
+
+
 def _rule(name: str, given: Any) -> Distribution | Expression:
     with located(f"parameter {name}"):
         if not (isinstance(name, str) and name.isidentifier()):
             raise InputError("a name must be made of letters, digits and underscores")
-        if isinstance(given, Distribution):
+        if isinstance(given, Distribution | Expression):
             return given
         if isinstance(given, str):
             return Expression(given)

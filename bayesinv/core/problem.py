@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesinv.core.cluster import map_tasks, remote, workers
 from bayesinv.core.errors import InputError, unknown
 from bayesinv.core.forward import Function, UserModel
 from bayesinv.core.model import LOG_LIKELIHOOD, Model
 from bayesinv.core.noise import Gaussian, Noise
-from bayesinv.core.parallel import check_cancelled, map_cores
-from bayesinv.core.prior import Arrays, Prior, select
-from bayesinv.core.tables import normalise
+from bayesinv.core.prior import Arrays, Prior, element_names, select
+from bayesinv.execution.cluster import map_tasks, remote, workers
+from bayesinv.execution.parallel import check_cancelled, map_cores
+from bayesinv.io.tables import normalise
 
 _one_at_a_time = threading.RLock()  # a user's code may have global state
 
@@ -151,11 +151,3 @@ class Problem:
 
     def unit(self, column: str) -> str:
         return self.units[column if column in self.units else column.rpartition("[")[0]]
-
-
-def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
-    """
-    >>> element_names("y", ()), element_names("y", (2,))
-    (['y'], ['y[0]', 'y[1]'])
-    """
-    return [f"{name}[{i}]" for i in range(int(np.prod(shape)))] if shape else [name]

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from xarray.backends import H5NetCDFStore
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.files import PathLike, atomic
 from bayesinv.core.model import Review
-from bayesinv.core.netcdf import FORMAT_VERSION, opened
 from bayesinv.core.observations import Observations
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import Simulations
 from bayesinv.core.target import Evaluation, Target
+from bayesinv.io.files import PathLike, atomic
+from bayesinv.io.netcdf import FORMAT_VERSION, opened
 
 BANDS = (0.025, 0.16, 0.5, 0.84, 0.975)
 _PRIOR_DRAWS = 4000

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesinv.core.cluster import map_tasks, remote, workers
 from bayesinv.core.errors import check_count
 from bayesinv.core.observations import Observations
 from bayesinv.core.problem import Problem
-from bayesinv.core.progress import progress
 from bayesinv.core.target import Target
+from bayesinv.execution.cluster import map_tasks, remote, workers
+from bayesinv.execution.progress import progress
 
 MAX_SIMULATIONS = 10**9
 _PART_SECONDS = 0.2  # a part grows until it takes this long, which repays saving it
@@ -50,7 +50,7 @@ def draw_block(problem: Problem, n: int, rng: np.random.Generator) -> Simulation
         log_prior, _, outputs, run = target.evaluate(coordinates)
         return np.vstack([coordinates[:, run], outputs])[:, log_prior[run] > -np.inf]
 
-    return Simulations(*np.split(prior.gather(attempt, n), [len(prior.free)]))
+    return Simulations(*np.split(prior.gather(attempt, n), [prior.dimension]))
 
 
 def stream(problem: Problem, n: int, seed: int, done: int = 0) -> Iterator[Simulations]:

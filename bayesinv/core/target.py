@@ -18,7 +18,7 @@ _MOST_WHITENED = 200  # observations
 
 
 class Density(Protocol):
-    """What a sampler needs. Coordinates have the shape ``(len(prior.free), models)``."""
+    """What a sampler needs. Coordinates have the shape ``(prior.dimension, models)``."""
 
     prior: Prior
     poor_fit: float
@@ -29,7 +29,7 @@ class Density(Protocol):
 
     @property
     def forkable(self) -> bool:
-        """See `bayesinv.core.parallel.map_cores`."""
+        """See `bayesinv.execution.parallel.map_cores`."""
 
     @property
     def misfit(self) -> Misfit | None:

@@ -12,13 +12,13 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "smc": Method("smc.sample"),
-    "emcee": Method("ensemble.sample"),
-    "emcee-emulator": Method("ensemble.sample_emulator", "emulator"),
+    "smc": Method("smc.sampler.sample"),
+    "emcee": Method("mcmc.ensemble.sample"),
+    "emcee-emulator": Method("mcmc.ensemble.sample_emulator", "emulator"),
     "refine": Method("refine.sample"),
-    "slice": Method("slice.sample", "emulator"),
-    "nuts": Method("nuts.sample", "emulator"),
-    "npe": Method("amortised.sample", "npe"),
-    "mdn": Method("amortised.sample", "mdn"),
-    "mc-dropout": Method("dropout.sample", "dropout", has_density=False),
+    "slice": Method("mcmc.slice.sample", "emulator"),
+    "nuts": Method("mcmc.nuts.sample", "emulator"),
+    "npe": Method("neural.amortised.sample", "npe"),
+    "mdn": Method("neural.amortised.sample", "mdn"),
+    "mc-dropout": Method("neural.dropout.sample", "dropout", has_density=False),
 }

@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesinv.core.files import PathLike
-from bayesinv.core.parallel import Item, Result, map_cores
+from bayesinv.checks.verdict import Check
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.simulations import Simulations
 from bayesinv.core.target import Density, Evaluation, Target
-from bayesinv.methods.views import view_for
+from bayesinv.execution.parallel import Item, Result, map_cores
+from bayesinv.io.files import PathLike
+from bayesinv.methods.neural.views import view_for
 
 CHAINS = 4
 DEFAULT_DRAWS = 4000
@@ -89,6 +90,7 @@ class Answer:
     """Whether the draws were resampled by importance weights, which cannot restore a lost tail."""
     notes: dict[str, Any] = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
 
     @cached_property
     def flat(self) -> NDArray:

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.progress import progress
 from bayesinv.core.simulations import Simulations
 from bayesinv.core.target import Evaluation, Target
-from bayesinv.methods import smc
-from bayesinv.methods.correction import MOST_PARETO_K, Weighed
+from bayesinv.execution.progress import progress
 from bayesinv.methods.job import CHAINS, Answer, Job
-from bayesinv.methods.surrogate import Surrogate
-from bayesinv.methods.tempering import temper
+from bayesinv.methods.neural.correction import MOST_PARETO_K, Weighed
+from bayesinv.methods.neural.emulated import Surrogate
+from bayesinv.methods.smc import sampler as smc
+from bayesinv.methods.smc.tempering import temper
 from bayesinv.networks.emulator import Emulator
 from bayesinv.networks.loop import fit, seeded
 from bayesinv.networks.settings import settings_for
@@ -33,7 +33,7 @@ _STEPS_EACH = 150  # for each parameter
 
 def sample(job: Job) -> Iterator[Answer]:
     target, rng, budget = job.target, job.rng, job.budget or DEFAULT_BUDGET
-    steps = int(np.clip(_STEPS_EACH * len(target.prior.free), 400, 3000))
+    steps = int(np.clip(_STEPS_EACH * target.prior.dimension, 400, 3000))
     # A cut on an output costs a call to decide, so the emulator learns it as it learns failures.
     uncut = copy.copy(target.problem)
     uncut.prior = copy.copy(target.prior)

@@ -36,7 +36,7 @@ class PosteriorNetwork(ProblemNetwork):
         self._input_rows = problem.rows(self.inputs)
         self.warp = Warp(len(self.inputs))
         self.features = _CHANNELS * len(self.inputs)
-        self.dimension = len(problem.prior.free)
+        self.dimension = problem.prior.dimension
 
     def log_prob(self, unbounded: Tensor, context: Tensor) -> Tensor:
         """The density of each row of ``unbounded``, given the same row of ``context``."""

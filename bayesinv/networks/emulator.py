@@ -34,7 +34,7 @@ class Emulator(ProblemNetwork):
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
-        free, size = len(problem.prior.free), len(problem.columns)
+        free, size = problem.prior.dimension, len(problem.columns)
         self.linear, self.lower_end, self.outputs = Warp(free), Warp(free), Warp(size)
         self.body = Perceptron(2 * free, settings.width, settings.depth, size)
         self.region = Perceptron(2 * free, 32, 2, 1)

@@ -13,8 +13,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.files import atomic
-from bayesinv.core.progress import progress
+from bayesinv.execution.progress import progress
+from bayesinv.io.files import atomic
 from bayesinv.networks.base import Network, Rows, in_blocks
 
 _DIVERGED = 1e30

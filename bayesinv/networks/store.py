@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from bayesinv.core.errors import InputError, located, unknown
-from bayesinv.core.files import PathLike, atomic, packaged, read_text
 from bayesinv.core.fingerprint import Fingerprint
 from bayesinv.core.problem import Problem
+from bayesinv.io.files import PathLike, atomic, packaged, read_text
 from bayesinv.networks.settings import DEFAULTS, FIELD_KINDS, Settings, settings_for
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.files import PathLike, check_writable
 from bayesinv.core.fingerprint import Fingerprint
 from bayesinv.core.model import Lessons
 from bayesinv.core.problem import Problem
 from bayesinv.core.seeds import resolve_seed
-from bayesinv.core.simulation_files import read_simulations, simulate
 from bayesinv.core.simulations import Simulations
+from bayesinv.execution.simulation_files import read_simulations, simulate
+from bayesinv.io.files import PathLike, check_writable
 from bayesinv.networks import store
 from bayesinv.networks.settings import FIELD_KINDS, Settings, settings_for
 

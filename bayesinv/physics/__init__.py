@@ -1,5 +1,1 @@
-"""Array functions in SI units.
-
-A body is a stack of uniform layers. Its arrays have the shape ``(layers, models)`` and run from
-the core outward; a radius is a layer's outer radius.
-"""
+"""Array functions in SI units."""

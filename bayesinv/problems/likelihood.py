@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from bayesinv.core.errors import InputError, located
-from bayesinv.core.files import read_text
 from bayesinv.core.forward import UserModel
 from bayesinv.core.model import LOG_LIKELIHOOD
 from bayesinv.core.observations import ALIASES, MAX_BYTES, Observations
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.problem import Problem
-from bayesinv.core.tables import Numbers, read_rows
+from bayesinv.io.files import read_text
+from bayesinv.io.tables import Numbers, read_rows
 
 
 def likelihood_problem(

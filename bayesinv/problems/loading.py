@@ -9,14 +9,14 @@ from importlib import import_module
 from pathlib import Path
 
 from bayesinv.core.errors import InputError, located, unknown
-from bayesinv.core.files import PathLike, packaged, read_text
 from bayesinv.core.problem import About, Problem
+from bayesinv.io.files import PathLike, packaged, read_text
 from bayesinv.problems.prior_file import PriorFile, convert
 
 MAX_BYTES = 1_000_000
 _MODELS = {
-    "ocean-world": "ocean_world.OceanWorldFile",
-    "giant-planet": "giant.GiantFile",
+    "ocean-world": "ocean.layered.OceanWorldFile",
+    "giant-planet": "giant.planet.GiantFile",
     "europa-plasma": "europa.plasma.EuropaFile",
 }
 

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesinv.core.errors import InputError, located
-from bayesinv.core.files import PathLike, read_text
 from bayesinv.core.model import Model, Review, check_output_names
 from bayesinv.core.noise import CorrelatedGaussian
 from bayesinv.core.observations import Observations, observe
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.problem import About, Problem
 from bayesinv.core.simulations import Simulations
-from bayesinv.core.tables import Numbers, is_number, normalise, read_rows
+from bayesinv.io.files import PathLike, read_text
+from bayesinv.io.tables import Numbers, is_number, normalise, read_rows
 from bayesinv.networks.store import MissingNetworkError, load_network
 from bayesinv.networks.training import train
 

@@ -12,10 +12,10 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayesinv.checks.comparison import Grade
-from bayesinv.core import arviz
-from bayesinv.core.files import PathLike, atomic, check_writable
-from bayesinv.core.parallel import map_cores
-from bayesinv.core.tables import write_rows
+from bayesinv.execution.parallel import map_cores
+from bayesinv.io import arviz
+from bayesinv.io.files import PathLike, atomic, check_writable
+from bayesinv.io.tables import write_rows
 from bayesinv.report import plots, summary
 
 

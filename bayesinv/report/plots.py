@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from bayesinv.checks.comparison import Grade
-from bayesinv.core import arviz
 from bayesinv.core.result import elements, group, with_error_bars
+from bayesinv.io import arviz
 from bayesinv.report.summary import unit_of
 
 BLUE, GREY, RED = "#1f6fb2", "#b8b8b8", "#c1272d"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayesinv.core.files import atomic
 from bayesinv.core.problem import Problem
+from bayesinv.io.files import atomic
 
 _STYLES: dict[str, dict[str, Any]] = {
     "trusted": {"fmt": "o", "color": "#1f6fb2", "ecolor": "#1f6fb233", "markersize": 3},

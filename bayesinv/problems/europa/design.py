@@ -10,10 +10,10 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from bayesinv.core.errors import InputError, check_count
-from bayesinv.core.files import atomic
-from bayesinv.core.parallel import check_cancelled, map_cores
-from bayesinv.core.progress import progress
-from bayesinv.physics import mhd
+from bayesinv.execution.parallel import check_cancelled, map_cores
+from bayesinv.execution.progress import progress
+from bayesinv.io.files import atomic
+from bayesinv.physics.plasma import mhd
 
 MOST_RUNS = 16_384
 RANGES = {

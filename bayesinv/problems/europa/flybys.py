@@ -8,7 +8,7 @@ from numpy.polynomial import polynomial
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError
-from bayesinv.physics import mhd
+from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa.design import RANGES
 from bayesinv.problems.europa.tracks import REACH
 

@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located
-from bayesinv.core.files import PathLike, read_text
-from bayesinv.core.tables import Numbers, read_rows, write_rows
-from bayesinv.physics.mhd import RADIUS
+from bayesinv.io.files import PathLike, read_text
+from bayesinv.io.tables import Numbers, read_rows, write_rows
+from bayesinv.physics.plasma.mhd import RADIUS
 from bayesinv.problems.europa.flybys import Flyby
 
 MAX_BYTES = 100_000_000

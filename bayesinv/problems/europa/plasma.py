@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located, unknown
-from bayesinv.core.files import PathLike
 from bayesinv.core.model import Lessons, Model, Review
 from bayesinv.core.noise import CorrelatedInTime, Gaussian, Joint, Noise
 from bayesinv.core.observations import Observations
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.problem import Problem
-from bayesinv.physics import mhd
+from bayesinv.io.files import PathLike
+from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa import review, surrogate
 from bayesinv.problems.europa.design import RANGES
 from bayesinv.problems.europa.flybys import NEAR, Flyby, planned_flyby

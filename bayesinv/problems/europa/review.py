@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.model import Review
-from bayesinv.core.parallel import map_cores
 from bayesinv.core.prior import Arrays, Prior
-from bayesinv.physics import mhd
+from bayesinv.execution.parallel import map_cores
+from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa.design import RANGES
 from bayesinv.problems.europa.flybys import NEAR, conditions
 

@@ -12,10 +12,10 @@ from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.files import PathLike, packaged
 from bayesinv.core.model import Lessons
+from bayesinv.io.files import PathLike, packaged
 from bayesinv.networks import store
-from bayesinv.physics import mhd
+from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa.design import RANGES
 from bayesinv.problems.europa.tracks import Tracks, read_tracks
 

@@ -10,8 +10,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located
-from bayesinv.core.files import PathLike, atomic
-from bayesinv.physics import mhd
+from bayesinv.io.files import PathLike, atomic
+from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa.design import RANGES
 
 REACH = 8.0

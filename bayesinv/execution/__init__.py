@@ -1,0 +1,1 @@
+"""Where batches of models run, with their progress and checkpoints."""

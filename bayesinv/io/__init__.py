@@ -1,0 +1,1 @@
+"""Tables, units, netCDF and files that are written whole."""

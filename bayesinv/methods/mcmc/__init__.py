@@ -1,0 +1,1 @@
+"""Markov chain Monte Carlo: emcee, and PyMC's slice and NUTS samplers."""

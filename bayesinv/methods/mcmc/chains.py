@@ -1,0 +1,44 @@
+"""What the Markov-chain methods share: a pilot run to start from and to be checked against."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesinv.checks.agreement import disagreement
+from bayesinv.checks.fit import unexplained
+from bayesinv.core.target import Density
+from bayesinv.methods.job import Answer, Job
+from bayesinv.methods.smc import sampler as smc
+
+_PILOT_DRAWS = 1000
+
+
+def from_pilot(
+    job: Job, density: Density, sample: Callable[[NDArray], Iterator[Answer]]
+) -> Iterator[Answer]:
+    """The answers of ``sample(start)``, where ``start`` holds SMC draws for each chain.
+
+    Chains that start from the prior get stuck, and chains that all sit in one mode pass R-hat.
+    So each starts from an SMC run of its own, and their answer must agree with those runs.
+    """
+    target, prior = job.target, job.target.prior
+    pilot = smc.runs(density, job.rng, _PILOT_DRAWS)
+    tried = pilot.flat[:, ::10]
+    hopeless = unexplained(target, tried, target.evaluate(tried).outputs)
+    notes = {"stand_in": "SMC pilot runs; no chain was run, since nothing fits the data"}
+    for answer in (
+        [Answer(pilot.coordinates, notes=notes)] if hopeless else sample(pilot.coordinates)
+    ):
+        distance, name = disagreement(answer.values(prior), pilot.values(prior))
+        if name:
+            doubt = (
+                f"not converged: the chains and the SMC runs that started them differ on {name} "
+                f"(KS distance {distance:.2f}), so a mode may have the wrong weight"
+            )
+            answer = replace(answer, doubts=(*answer.doubts, doubt))
+        if density is not target:
+            log_density = np.add(*density(answer.flat)).reshape(answer.coordinates.shape[1:])
+            answer = replace(answer, log_density=log_density)
+        yield answer

@@ -1,0 +1,87 @@
+"""The emulator's posterior as a PyMC model, for the slice and NUTS samplers."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numba import NumbaPerformanceWarning
+from numpy.typing import NDArray
+
+from bayesinv.core.distributions import Distribution
+from bayesinv.core.prior import Arrays, Prior
+from bayesinv.methods.job import Answer, Job
+from bayesinv.methods.mcmc.chains import from_pilot
+from bayesinv.methods.neural.emulated import Surrogate
+
+Data = dict[str, NDArray]
+Sampler = Callable[[Surrogate, Data, NDArray, int, int], tuple[NDArray, dict[str, Any]]]
+"""(surrogate, data, starting points, draws, seed) -> (chains, draws, d) and notes."""
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide the compilers' remarks on a graph that is not the user's to change."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pytensor|numba")
+        warnings.simplefilter("ignore", NumbaPerformanceWarning)
+        yield
+
+
+def parameters(prior: Prior, unbounded: Any) -> Arrays:
+    """Every parameter as a graph of one vector in the unbounded space."""
+    below = 0.5 * pt.erfc(-unbounded / np.sqrt(2))
+
+    def place(row: int, distribution: Distribution, given: Arrays) -> Any:
+        ends = distribution.interval(given, pt)
+        return ends[0] + (ends[1] - ends[0]) * below[row] if ends else unbounded[row]
+
+    return prior.walk(place, pt)
+
+
+def build_model(surrogate: Surrogate, data: Data) -> pm.Model:
+    """A model of one vector, ``white``: the unbounded space, whitened by the pilot's draws.
+
+    All that depends on the observations is in ``data``, so one compiled model serves any.
+    """
+    with pm.Model() as model:
+        shared = {name: pm.Data(name, x, shape=np.shape(x)) for name, x in data.items()}
+        unbounded = shared["mean"] + pt.dot(
+            shared["factor"], pm.Flat("white", shape=len(data["mean"]))
+        )
+        values = parameters(surrogate.prior, unbounded)
+        gaussian = (shared["centre"], shared["whitening"], 0.0)
+        fit = surrogate.emulator.log_likelihood_given(values, *gaussian)
+        pm.Potential("posterior", fit - 0.5 * pt.sum(unbounded**2))
+    return model
+
+
+def whitened(surrogate: Surrogate, pilot: NDArray) -> tuple[Data, NDArray]:
+    """The model's data, and points to start from, given coordinates ``(d, chains, draws)``."""
+    d = len(pilot)
+    unbounded = surrogate.prior.to_unbounded(pilot.reshape(d, -1))
+    mean = unbounded.mean(axis=1)
+    factor = np.linalg.cholesky(np.atleast_2d(np.cov(unbounded)) + 1e-20 * np.eye(d))
+    starts = np.linalg.solve(factor, unbounded - mean[:, None]).T
+    centre, whitening, _ = surrogate.gaussian
+    return {"mean": mean, "factor": factor, "centre": centre, "whitening": whitening}, starts
+
+
+def sample_with(sampler: Sampler, job: Job, thinning: Sequence[int]) -> Iterator[Answer]:
+    """One answer for each of ``thinning``, the number of steps to a kept draw."""
+    surrogate = Surrogate(job.view, job.network())
+
+    def answers(pilot: NDArray) -> Iterator[Answer]:
+        data, starts = whitened(surrogate, pilot)
+        for every in thinning:
+            seed = int(job.rng.integers(2**31))
+            white, notes = sampler(surrogate, data, starts, every * job.per_chain(), seed)
+            white = white[:, every - 1 :: every]
+            unbounded = (data["mean"] + white @ data["factor"].T).reshape(-1, len(pilot)).T
+            coordinates = surrogate.prior.from_unbounded(unbounded)
+            yield Answer(coordinates.reshape(len(pilot), *white.shape[:2]), notes=notes)
+
+    return from_pilot(job, surrogate, answers)

@@ -1,0 +1,49 @@
+"""PyMC's slice sampler on the emulator.
+
+In the unbounded space the prior falls off in every direction, so no slice is endless.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numpy.typing import NDArray
+
+from bayesinv.execution.parallel import check_cancelled, map_cores
+from bayesinv.execution.progress import progress
+from bayesinv.methods.job import CHAINS, Answer, Job
+from bayesinv.methods.mcmc import graph
+from bayesinv.methods.neural.emulated import Surrogate
+
+TUNE = 100
+THINNING = (1, 3)
+
+
+def sample(job: Job) -> Iterator[Answer]:
+    return graph.sample_with(_sample, job, THINNING)
+
+
+def _sample(
+    surrogate: Surrogate, data: graph.Data, starts: NDArray, draws: int, seed: int
+) -> tuple[NDArray, dict[str, Any]]:
+    """The chains are stepped here, since ``pm.sample`` forks even where that is unsafe."""
+    with graph.build_model(surrogate, data), graph.quietly():
+        step = pm.Slice(rng=seed, compile_kwargs={"mode": "NUMBA"})
+        step.step({"white": starts[0]})  # which compiles it
+    untuned = step.sampling_state
+
+    def run(chain: int) -> NDArray:
+        point, path = {"white": starts[chain * len(starts) // CHAINS]}, []
+        step.sampling_state = untuned
+        step.rng = np.random.default_rng([seed, chain])
+        for i in range(TUNE + draws):
+            check_cancelled()
+            step.tune = i < TUNE
+            point, _ = step.step(point)
+            path.append(point["white"])
+            advance(1)
+        return np.array(path[TUNE:])
+
+    with progress("Slice sampling", CHAINS * (TUNE + draws)) as advance:
+        return np.array(map_cores(run, range(CHAINS), fork=True, threads=False)), {}

@@ -1,0 +1,1 @@
+"""Posteriors from neural networks, and their correction by the exact model."""

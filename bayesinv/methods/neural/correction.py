@@ -1,0 +1,111 @@
+"""From a network's answer to the exact posterior.
+
+The draws are weighted by the true forward model, with Pareto smoothing (Vehtari et al. 2024).
+Where the weights are poor, SMC carries each chain the rest of the way.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesinv.io.arviz import pareto_smooth
+from bayesinv.methods.job import CHAINS, Answer, Job
+from bayesinv.methods.smc import sampler as smc
+from bayesinv.methods.smc.population import systematic
+from bayesinv.methods.smc.proposal import Proposal
+
+MOST_PARETO_K = 0.7
+_MOST_DRAWS = 100_000  # past this, SMC is cheaper than asking the network for more
+_LEAST_TO_GUIDE = 100
+
+
+class Weighed:
+    """A network's answer beside the exact posterior."""
+
+    def __init__(self, job: Job, answer: Answer) -> None:
+        self._job, self.answer = job, answer
+        self._evaluation = job.target.evaluate(answer.flat)
+        log_prior, log_likelihood = self._evaluation[:2]
+        exact = (log_prior + log_likelihood).reshape(answer.coordinates.shape[1:])
+        self._fits = log_likelihood.max() > job.target.poor_fit
+        self.valid = exact > -np.inf
+        """Which draws are in the prior and have a solution."""
+        self.efficiency = 0.0
+        self._log_weights = np.full_like(exact, -np.inf)
+        if answer.log_density is not None:
+            self.valid &= np.isfinite(answer.log_density)
+            self._log_weights[self.valid] = exact[self.valid] - answer.log_density[self.valid]
+            if self.valid.any():
+                weights = np.exp(self._log_weights - self._log_weights.max())
+                self.efficiency = float(weights.mean() ** 2 / np.mean(weights**2))
+
+    @property
+    def notes(self) -> dict[str, float]:
+        weighted = self.answer.log_density is not None
+        return {"network_share_in_prior": float(self.valid.mean())} | (
+            {"importance_efficiency": self.efficiency} if weighted else {}
+        )
+
+    def raw(self) -> Answer | None:
+        """The network's valid draws, unweighted; None if a chain has almost none."""
+        weighed, wanted = self, self._job.per_chain()
+        if self.answer.redraw and self.valid.sum(axis=1).min() < wanted:
+            needed = 1.2 * wanted / max(self.valid.mean(), 1e-9)
+            weighed = Weighed(self._job, self.answer.redraw(int(min(needed, 50 * wanted))))
+        if weighed.valid.sum(axis=1).min() < min(20, wanted // 2):
+            return None
+        return weighed._resampled(weighed.valid.astype(float), self.answer)
+
+    def corrected(self) -> Iterator[Answer]:
+        job, weighed = self._job, self
+        if self.answer.log_density is None:
+            yield from smc.sample(job)
+            return
+        wanted = max(2.5 * job.wanted_ess, job.per_chain() * CHAINS) / max(self.efficiency, 1e-9)
+        if self.answer.redraw and self.valid.size < wanted <= max(_MOST_DRAWS, 5 * self.valid.size):
+            weighed = Weighed(job, self.answer.redraw(int(wanted) // CHAINS))
+        notes = self.answer.notes | weighed.notes
+        # Chains that disagree with their pilot may lack a mode, which no weight can restore.
+        if weighed.efficiency * weighed.valid.size >= job.wanted_ess and not self.answer.doubts:
+            answer = weighed.by_importance()
+            notes |= answer.notes
+            if answer.notes["pareto_k"] < MOST_PARETO_K:
+                yield replace(answer, notes=notes)
+        for answer in smc.sample(job, [weighed._guide(chain) for chain in range(CHAINS)]):
+            yield replace(answer, notes=notes | answer.notes | {"correction": "SMC steps"})
+
+    def by_importance(self) -> Answer:
+        weights, peak = np.zeros(self.valid.shape), self._log_weights.max()
+        smoothed, pareto_k = pareto_smooth(self._log_weights[self.valid] - peak)
+        weights[self.valid] = np.exp(smoothed)
+        log_evidence = None
+        if self.answer.normalised:
+            mean = np.exp(self._log_weights - peak).mean()
+            log_evidence = float(peak + np.log(mean)) - self._job.target.prior.log_acceptance
+        # Weights that are all but equal have no tail to fit, and need none.
+        pareto_k = (
+            min(pareto_k, 0.0) if weights.max() < 3 * weights[self.valid].mean() else pareto_k
+        )
+        notes = {"pareto_k": pareto_k, "correction": "importance weights"}
+        return self._resampled(
+            weights, Answer(self.answer.coordinates, log_evidence, weighted=True, notes=notes)
+        )
+
+    def _resampled(self, weights: NDArray, like: Answer) -> Answer:
+        """Repeats stay adjacent, so that the effective sample size accounts for them."""
+        n, rng = self._job.per_chain(), self._job.rng
+        chosen = np.array([i * len(w) + systematic(w, n, rng) for i, w in enumerate(weights)])
+        return replace(
+            like,
+            coordinates=self.answer.flat[:, chosen],
+            evaluation=self._evaluation.take(chosen.ravel()),
+        )
+
+    def _guide(self, chain: int) -> Proposal | None:
+        """A cheap likeness of one chain's distribution, for SMC to start from, if it is any use."""
+        draws = self.answer.coordinates[:, chain, self.valid[chain]][:, :4000]
+        if not self._fits or len(np.unique(draws[0])) < _LEAST_TO_GUIDE:
+            return None
+        return Proposal(np.ascontiguousarray(draws), np.ones(draws.shape[1]), self._job.rng, 10)

@@ -1,0 +1,1 @@
+"""Sequential Monte Carlo (SMC), the default method."""

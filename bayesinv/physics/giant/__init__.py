@@ -1,0 +1,1 @@
+"""Giant planets: the equation of state and the hydrostatic structure."""

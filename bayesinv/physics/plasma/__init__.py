@@ -1,0 +1,1 @@
+"""The magnetohydrodynamic (MHD) flow of plasma past a moon."""

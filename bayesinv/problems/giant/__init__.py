@@ -1,0 +1,1 @@
+"""Giant planets, and the archives that list them."""

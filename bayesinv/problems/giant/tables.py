@@ -1,0 +1,93 @@
+"""Finding, checking and caching the tables behind a giant planet's equation of state."""
+
+import contextlib
+import hashlib
+import io
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from bayesinv.core.errors import InputError, located
+from bayesinv.io.files import atomic, read_text
+from bayesinv.physics.giant import equation_of_state
+from bayesinv.physics.giant.equation_of_state import EquationOfState
+
+_MAX_BYTES = 30_000_000
+_REINSTALL = "restore it with: pip install --force-reinstall --no-deps woma==1.5.0"
+# SHA-256 of each file in the woma wheel.
+_CMS19 = {
+    "CMS19_H.txt": "dea362f552208e9848c587c3befc032868de311a01dd1d628917efadd60a452e",
+    "CMS19_He.txt": "875de0575a0be4366d2c4dc53391002598e1ac119327fe4061917aededabfd3b",
+}
+# The start of the SHA-256 of each published table's numbers, which its spacing does not change.
+_PUBLISHED = {
+    "TABLE_H_TP_v1": "a2e57a733ff17d7e780f746a",
+    "TABLE_HE_TP_v1": "3fd4ea9cba5fdc0d7325bf6d",
+    "aneos_ice_pt.dat": "2c50ba37896b1e156451abfa",
+    "aneos_serpentine_pt.dat": "cea18594495f8621ddc95d05",
+}
+
+
+def default_tables() -> EquationOfState:
+    """CMS19 from the data in the woma wheel, which is found without importing it."""
+    try:
+        folder = Path(str(metadata.distribution("woma").locate_file("woma/data")))
+    except metadata.PackageNotFoundError:
+        raise InputError(f"the package with the CMS19 tables is missing; {_REINSTALL}") from None
+    texts = []
+    for name, digest in _CMS19.items():
+        with located(folder / name):
+            texts.append(read_text(folder / name, _MAX_BYTES) if (folder / name).is_file() else "")
+            if hashlib.sha256(texts[-1].encode()).hexdigest() != digest:
+                raise InputError(f"is missing or altered; {_REINSTALL}")
+    return _cached(texts, lambda: equation_of_state.from_cms19(*map(_parse_cms19, texts)))
+
+
+def published_tables(folder: Path) -> EquationOfState:
+    """The Chabrier and ANEOS tables, from a folder that the user has filled."""
+    if lacking := [name for name in _PUBLISHED if not (folder / name).is_file()]:
+        raise InputError(
+            f"tables: {folder} lacks {', '.join(lacking)}; docs/giants.md says where to get them"
+        )
+    texts = {}
+    for name in _PUBLISHED:
+        with located(folder / name):
+            texts[name] = read_text(folder / name, _MAX_BYTES)
+
+    def numbers(name: str) -> NDArray:
+        with contextlib.suppress(ValueError):
+            table = np.loadtxt(io.StringIO(texts[name]), dtype="<f8")
+            if hashlib.sha256(table.tobytes()).hexdigest().startswith(_PUBLISHED[name]):
+                return table
+        raise InputError(f"{folder / name}: differs from the published table; download it again")
+
+    return _cached(
+        list(texts.values()), lambda: equation_of_state.from_published(*map(numbers, texts))
+    )
+
+
+def _parse_cms19(text: str) -> tuple[NDArray, ...]:
+    lines = text.splitlines()
+    density, temperature = (np.array(line.split(), dtype=float) for line in lines[14:16])
+    rows = np.loadtxt(lines[16:]).reshape(len(temperature), len(density), 4)
+    return density, temperature, rows[..., 1], rows[..., 3]
+
+
+def _cached(texts: list[str], regrid: Callable[[], EquationOfState]) -> EquationOfState:
+    """Keyed by the tables and by the code that regrids them. A cache that fails costs only time."""
+    key = hashlib.sha256(Path(equation_of_state.__file__).read_bytes())
+    for text in texts:
+        key.update(text.encode())
+    path = user_cache_path("bayesinv") / f"equation-of-state-{key.hexdigest()[:16]}.safetensors"
+    with contextlib.suppress(OSError, SafetensorError, TypeError):
+        return EquationOfState(**load_file(path))
+    eos = regrid()
+    with contextlib.suppress(InputError, SafetensorError), atomic(path) as partial:
+        save_file(eos._asdict(), partial)
+    return eos

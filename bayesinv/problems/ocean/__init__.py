@@ -1,0 +1,1 @@
+"""Icy moons with oceans."""

@@ -1,0 +1,1 @@
+"""What users ask for, each a short function over the parts below it."""
