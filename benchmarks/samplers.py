@@ -1,17 +1,14 @@
-"""The default method beside emcee, PyMC's SMC, nautilus and pocoMC, on one core and one model.
+"""The default method beside emcee, PyMC's SMC, nautilus, dynesty and pocoMC, on one core.
 
 Usage: python benchmarks/samplers.py [CASE] [SEEDS] [SECONDS] [PEER ...]
 
 Case 1 has 1% errors and case 2 has Juice's. A peer is stopped the moment that it is as close to
-the reference posterior as the default method is at the median, or after SECONDS. It makes no check
-of its own convergence, and its imports are not timed. Needs: pip install ".[benchmarks]"
+the reference posterior as the default method is at the median, or after SECONDS. Its own
+stopping rule is ignored, and its imports are not timed. peers.py states the settings.
+Needs: pip install ".[benchmarks]"
 """
 
-import contextlib
-import io
-import signal
 import sys
-import time
 
 from common import DATA, cpu_seconds, effective_draws, one_core
 
@@ -31,16 +28,9 @@ observed = bayesinv.observe(problem, DATA / f"ganymede/case{case}_observed.csv")
 reference = pd.read_csv(DATA / f"ganymede/case{case}_posterior.csv.gz")[list(prior.names)]
 
 
-class OutOfTime(BaseException):
-    pass
-
-
-def give_up(*_):
-    raise OutOfTime
-
-
-def table(coordinates):
-    return np.array(list(prior.parameters(coordinates).values()))
+def answers(name, seed, **changes):
+    settings = peers.ON_GANYMEDE.get(name, {}) | changes
+    return peers.on_target(name, Target(problem, observed), seed, **settings)
 
 
 def distance(draws):
@@ -52,21 +42,13 @@ def default(seed):
     return np.array([posterior[name].values.ravel() for name in prior.names])
 
 
-def race(peer, seed, goal):
+def race(name, seed, goal):
     """The peer's seconds to reach ``goal``, or infinity; and the least distance that it reached."""
-    seconds, best, answers = 0.0, np.inf, peer(Target(problem, observed), seed)
-    quiet = io.StringIO()  # emcee prints whatever stops it
-    try:
-        while best > goal and seconds < limit:
-            signal.setitimer(signal.ITIMER_PROF, limit - seconds)
-            with contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
-                started, coordinates = time.process_time(), next(answers)
-            signal.setitimer(signal.ITIMER_PROF, 0)
-            seconds += time.process_time() - started
-            best = min(best, distance(table(coordinates)))
-    except OutOfTime:
-        pass
-    return seconds if best <= goal else np.inf, best
+    best = np.inf
+    for draws, seconds in peers.timed(answers(name, seed), limit):
+        if (best := min(best, distance(draws))) <= goal:
+            return seconds, best
+    return np.inf, best
 
 
 def efficiency(name, method):
@@ -81,17 +63,16 @@ def efficiency(name, method):
     return np.median(times), np.median(distances)
 
 
-signal.signal(signal.SIGPROF, give_up)
 default(0)
 ours, goal = efficiency("smc", default)
 names = sys.argv[4:] or list(peers.PEERS)
 if "emcee" in names:
     efficiency(
         "emcee for 8,000 steps",
-        lambda s: table(next(peers.emcee(Target(problem, observed), s, steps=8000))),
+        lambda s: next(answers("emcee", s, walkers=256, steps=8000)),
     )
 for name in names:
-    results = [race(peers.PEERS[name], seed, goal) for seed in range(seeds)]
+    results = [race(name, seed, goal) for seed in range(seeds)]
     seconds, best = np.median(results, axis=0)
     each = ", ".join(f"{taken:.0f} s (KS {ks:.3f})" for taken, ks in results)
     ratio = f"{seconds / ours:.1f}" if seconds < np.inf else f"over {limit / ours:.0f}"

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pandas as pd
 from common import DATA
-from peers import emcee
+from peers import ON_GANYMEDE, on_target
 
 import bayesinv
 from bayesinv.checks.agreement import ks_distance
@@ -35,8 +35,7 @@ for seed in range(seeds):
 needed = []
 for seed in range(seeds):
     target = Target(problem, observed)
-    for coordinates in emcee(target, seed):
-        draws = problem.prior.parameters(coordinates).values()
+    for draws in on_target("emcee", target, seed, **ON_GANYMEDE["emcee"] | {"walkers": 256}):
         if max(map(ks_distance, draws, reference.values.T)) <= 0.05:
             break
     needed.append(target.calls)
