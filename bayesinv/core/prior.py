@@ -1,26 +1,28 @@
 """Named parameters with dependent bounds, derived values and constraints."""
 
-import graphlib
+import copy
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from numbers import Real
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesinv.core.distributions import LOG_SQRT_2PI, Distribution, from_scipy
-from bayesinv.core.errors import InputError, check_count, located, unknown
-from bayesinv.core.expressions import Expression
+from bayesinv.core import rejection
+from bayesinv.core.circular import wrap
+from bayesinv.core.distributions import Shape, standard_normal
+from bayesinv.core.elements import broadcast_models, element_names, scalars, select
+from bayesinv.core.errors import InputError, check_count, located
+from bayesinv.core.expressions import Expression, every_element, models_first, models_last
+from bayesinv.core.rules import Arrays, Block, Rules
 
-MAX_PARAMETERS = 200
+__all__ = ["Arrays", "Cuts", "Prior", "Seed", "element_names", "scalars", "select"]
+
 MAX_SAMPLE = 100_000_000
-LEAST_ACCEPTANCE = 1e-4
-_BATCH = 16_384
 _NORMALISING_DRAWS = 65_536
+_NORMALISING_NUMBERS = 50_000_000  # random numbers that take a second or two
 
-Arrays = dict[str, NDArray]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 
@@ -34,17 +36,17 @@ class Cuts(NamedTuple):
         return np.logical_and.reduce([condition(values) for condition in self.conditions])
 
 
-class Prior:
+class Prior(Rules):
     """The joint distribution of named parameters.
 
-    Each entry of ``parameters`` is a distribution (`Uniform`, `LogUniform`, `Normal`, or a frozen
-    one of `scipy.stats`), a number that fixes it, or a formula that derives it. ``definitions``
-    name constants and parts of formulas that are not reported. A draw that breaks one of the
-    ``constraints`` is redrawn whole.
+    Each entry of ``parameters`` is a distribution (`Uniform`, `LogUniform`, `Normal`, one of
+    `scipy.stats`, or from `prior_from`), a number or array that fixes it, or a formula that derives
+    it. ``definitions`` name constants and parts of formulas that are not reported. A draw that
+    breaks one of the ``constraints``, or leaves a parameter no room, is redrawn whole.
 
-    Free parameters have three forms: *values* by name; *coordinates*, an array of shape
-    ``(len(free), draws)`` (see `bayesinv.core.distributions`); and *unbounded*, an array of the
-    same shape that is standard normal before the constraints.
+    Free parameters have three forms: *values* by name, of shape ``(draws, *shape)``;
+    *coordinates*, an array of shape ``(dimension, draws)`` (see `bayesinv.core.distributions`);
+    and *unbounded*, an array of the same shape that is standard normal before the constraints.
 
     >>> from bayesinv import Uniform
     >>> prior = Prior({"a": Uniform(0, 1), "b": Uniform("a", 1), "gap": "b - a"})
@@ -57,47 +59,51 @@ class Prior:
         parameters: Mapping[str, Any],
         *,
         constraints: Sequence[str] = (),
-        definitions: Mapping[str, float | str] | None = None,
+        definitions: Mapping[str, Any] | None = None,
         units: Mapping[str, str] | None = None,
         cuts: Cuts | None = None,
     ) -> None:
-        definitions = definitions or {}
-        check_count("the number of parameters", len(parameters), 1, MAX_PARAMETERS)
-        for name in parameters.keys() & {"chain", "draw", "pi", *definitions}:
-            raise InputError(f"parameter {name}: this name is already taken; choose another")
-        self.names = tuple(parameters)
-        self.units = {name: (units or {}).get(name, "") for name in parameters}
-        self.rules = {name: _rule(name, x) for name, x in {**definitions, **parameters}.items()}
-        self.cuts = cuts
-        with located("constraints"):
+        super().__init__(parameters, definitions or {})
+        self.names, self.free, self.cuts = tuple(parameters), tuple(self._blocks), cuts
+        self.units = {name: self._unit(name, (units or {}).get(name, "")) for name in self.names}
+        blocks = self._blocks.values()
+        self.labels = tuple(label for b in blocks for label in element_names(b.name, b.shape))
+        """The name of each row of the coordinates: a vector ``x`` has ``x[0]``, ``x[1]``, ..."""
+        self.shapes: dict[str, Shape] = {name: self._shapes[name] for name in self.names}
+        """The shape of each parameter for one model."""
+        self.periods = {name: self._periods[name] for name in self.names if name in self._periods}
+        """The two ends of each periodic parameter, which are the same point."""
+        self.periodic_rows = {
+            row: (float(np.min(ends[0])), float(np.max(ends[1])))
+            for b in blocks
+            if b.name in self.periods and (ends := b.distribution.interval(self._constants))
+            for row in b.rows
+        }
+        """The ends of each row of the coordinates that wraps around. It is refused past them."""
+        self.normal_rows = [row for b in blocks if not b.uniform for row in b.rows]
+        """The rows whose coordinate is a standard normal score."""
+        self._dependent = [
+            b
+            for b in blocks
+            if any(a.names - self._constants.keys() for a in b.distribution.arguments)
+        ]
+        self._accepts_like: Prior | None = None
+        self._has_vectors = any(self._shapes.values()) or any(
+            map(np.ndim, self._constants.values())
+        )
+        self._check_arguments()
+        with located("constraints"), np.errstate(all="ignore"):
             texts = [constraints] if isinstance(constraints, str) else constraints
             self.constraints = [Expression(text, condition=True) for text in texts]
+            trial = self._values(np.zeros((self.dimension, 1)))
             for constraint in self.constraints:
                 self.check_names(constraint.names)
-        for name, rule in self.rules.items():
-            with located(f"parameter {name}"):
-                self.check_names(rule.names)
-        self._order = self._sorted()
-        self.free = tuple(n for n in parameters if isinstance(self.rules[n], Distribution))
-        if not self.free:
-            raise InputError("every parameter is fixed or derived; give one a distribution")
-        self._rows = {name: row for row, name in enumerate(self.free)}
-        self.labels = self.free
-        """The name of each row of the coordinates: a vector ``x`` has ``x[0]``, ``x[1]``, ..."""
-        self.dimension = len(self.labels)
-        self.shapes: dict[str, tuple[int, ...]] = dict.fromkeys(self.names, ())
-        """The shape of each parameter for one model."""
-        self.periods: dict[str, tuple[float, float]] = {}
-        """The two ends of each periodic parameter, which are the same point."""
-        self.periodic_rows: dict[int, tuple[float, float]] = {}
-        """The same, for the rows of the coordinates that wrap around."""
-        self.log_acceptance_error = 0.0
-        self._check_arguments()
+                constraint.checked(trial)
 
     def __repr__(self) -> str:
         """One line for each rule: the same for priors that differ only in comments or layout."""
         lines = [
-            f"{name} {'~' if name in self._rows else '='} {rule!r}"
+            f"{name} {'~' if name in self._blocks else '='} {rule!r}"
             for name, rule in self.rules.items()
         ]
         conditions = [*self.constraints, *(self.cuts.conditions if self.cuts else ())]
@@ -105,54 +111,84 @@ class Prior:
 
     def extended(self, parameters: Mapping[str, Any], units: Mapping[str, str]) -> "Prior":
         """This prior with more parameters, whose rows come after the present ones."""
-        return Prior(
+        larger = Prior(
             {name: self.rules[name] for name in self.names} | dict(parameters),
             constraints=[constraint.text for constraint in self.constraints],
-            definitions={n: repr(rule) for n, rule in self.rules.items() if n not in self.names},
+            definitions={name: x for name, x in self.rules.items() if name not in self.names},
             units=self.units | dict(units),
             cuts=self.cuts,
         )
+        if len(larger._dependent) == len(self._dependent) and parameters.keys().isdisjoint(
+            self.names
+        ):
+            larger._accepts_like = self
+        return larger
 
-    def check_names(self, names: set[str]) -> None:
-        for name in sorted(names - self.rules.keys()):
-            raise unknown("name", name, self.rules)
+    def without_cuts(self) -> "Prior":
+        """This prior with its bounds and constraints only, which never calls a forward model."""
+        uncut = copy.copy(self)
+        uncut.cuts = uncut._accepts_like = None
+        vars(uncut).pop("_acceptance", None)
+        return uncut
+
+    @cached_property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        """Fixed limits, perhaps infinite, that no element of each free parameter passes."""
+        ends = {name: x.bounds(self._constants) for name, x in self.distributions.items()}
+        return {
+            name: (float(np.min(low)), float(np.max(high))) for name, (low, high) in ends.items()
+        }
+
+    @cached_property
+    def parents(self) -> list[int]:
+        """The rows of the free parameters on which the arguments of another depend."""
+        needed = {name for block in self._dependent for name in block.distribution.names}
+        for name in reversed(self._order):
+            if name in needed:
+                needed |= self.rules[name].names
+        return [row for b in self._blocks.values() if b.name in needed for row in b.rows]
+
+    @property
+    def log_acceptance(self) -> float:
+        """The log of the share of draws that pass the bounds, constraints and cuts."""
+        return self._acceptance[0]
+
+    @property
+    def log_acceptance_error(self) -> float:
+        """The standard error of `log_acceptance`: at most 0.01, or 0.05 where draws are costly."""
+        return self._acceptance[1]
+
+    @cached_property
+    def _acceptance(self) -> tuple[float, float]:
+        if self._accepts_like:
+            return self._accepts_like._acceptance
+        if not (self.constraints or self.cuts or self._dependent):
+            return 0.0, 0.0
+        rng, size = np.random.default_rng(0), _NORMALISING_DRAWS // -(-self.dimension // 32)
+        batches = (self.allows(self.propose(rng, size)) for _ in itertools.count())
+        cheap = _NORMALISING_DRAWS if self.cuts else _NORMALISING_NUMBERS // self.dimension
+        return rejection.log_share(batches, cheap, self._refusal)
 
     def sample(self, n: int, seed: Seed = None) -> Arrays:
         """``n`` independent draws of every parameter, derived ones included."""
         return self.parameters(self.sample_coordinates(n, seed))
 
     def log_prob(self, values: Mapping[str, ArrayLike]) -> NDArray:
-        """The log density of the free parameters' values; -inf outside the prior.
+        """The normalised log density of the free parameters' values; -inf outside the prior."""
+        full = self._completed(values)
+        density = self._log_density(full)
+        return np.where(self._uncut(self._by_model(full), density > -np.inf), density, -np.inf)
 
-        With constraints it is normalised by a Monte Carlo estimate, `log_acceptance`.
-        """
-        coordinates = self.coordinates(values)
-        full, density = self.evaluate(coordinates)
+    def log_density(self, coordinates: NDArray) -> NDArray:
+        """`log_prob` of the values at these coordinates, which are taken to pass the cuts."""
+        return self._log_density(self._values(coordinates))
+
+    def _log_density(self, values: Arrays) -> NDArray:
         with np.errstate(all="ignore"):
-            for name, distribution in self.distributions.items():
-                density = density + distribution.log_slope(full[name], full)
-        return np.where(self.allows(coordinates), density - self.log_acceptance, -np.inf)
-
-    @property
-    def distributions(self) -> dict[str, Distribution]:
-        return {name: rule for name, rule in self.rules.items() if isinstance(rule, Distribution)}
-
-    @cached_property
-    def parents(self) -> list[int]:
-        """The rows of the free parameters on which another's distribution depends."""
-        needed: set[str] = set()
-        for name in reversed(self._order):
-            if name in self._rows or name in needed:
-                needed |= self.rules[name].names
-        return [row for name, row in self._rows.items() if name in needed]
-
-    @cached_property
-    def log_acceptance(self) -> float:
-        """The log of the share of draws that pass the constraints and cuts."""
-        if not (self.constraints or self.cuts):
-            return 0.0
-        draws = self.propose(np.random.default_rng(0), _NORMALISING_DRAWS)
-        return float(np.log(max(self.allows(draws).mean(), 1 / _NORMALISING_DRAWS)))
+            terms = (x.log_prob(values[name], values) for name, x in self.distributions.items())
+            density: Any = sum(map(_total, terms))
+            allowed = self._constrained(values, ~np.isnan(density))
+        return np.where(allowed, density - self.log_acceptance, -np.inf)
 
     def sample_coordinates(self, n: int, seed: Seed = None) -> NDArray:
         check_count("the number of draws", n, 1, MAX_SAMPLE)
@@ -164,22 +200,28 @@ class Prior:
 
         return self.gather(attempt, n)
 
-    @staticmethod
-    def gather(attempt: Callable[[int], NDArray], n: int) -> NDArray:
-        """``n`` columns by rejection: ``attempt(size)`` gives those of ``size`` that it accepts."""
-        parts: list[NDArray] = []
-        kept = tried = 0
-        while kept < n:
-            if tried > 200_000 and kept < LEAST_ACCEPTANCE * tried:
-                raise InputError(
-                    f"only {kept} of {tried:,} draws pass the prior's constraints and have a "
-                    "solution; loosen the constraints, or state them as dependent bounds"
-                )
-            size = min(_BATCH, -(-(n - kept) * (tried + 1) // (kept + 1)))
-            size += size // 16 if tried else 0
-            parts.append(attempt(size))
-            kept, tried = kept + parts[-1].shape[1], tried + size
-        return np.concatenate(parts, axis=1)[:, :n]
+    def gather(self, attempt: Callable[[int], NDArray], n: int) -> NDArray:
+        """``n`` columns by rejection: ``attempt(size)`` gives those of ``size`` that it accepts.
+
+        It gives up once the share accepted is surely below `rejection.LEAST_ACCEPTANCE`.
+        """
+        return rejection.gather(attempt, n, self._refusal)
+
+    def _refusal(self, kept: int, tried: int) -> InputError:
+        """Blame the constraints or the model, whichever turns more draws away."""
+        trials = self.propose(np.random.default_rng(0), _NORMALISING_DRAWS)
+        passing = (self.evaluate(trials)[1] > -np.inf).mean()
+        count = f"only {kept} of {tried:,} draws from the prior"
+        least = f"and at least 1 in {1 / rejection.LEAST_ACCEPTANCE:,.0f} must"
+        if passing**2 > max(kept, 1) / tried:
+            return InputError(
+                f"{count} have a solution{' and pass the cuts' if self.cuts else ''}, {least}; "
+                "check the model, or narrow the prior to where it works"
+            )
+        return InputError(
+            f"{count} pass the prior's constraints and bounds, {least}; loosen the constraints, "
+            "or build them in with dependent bounds, sort(x) or cumsum(x)"
+        )
 
     def propose(self, rng: np.random.Generator, n: int) -> NDArray:
         """Coordinates drawn before the constraints."""
@@ -187,41 +229,56 @@ class Prior:
 
     def redraw(self, kept: Arrays, n: int, seed: Seed) -> NDArray:
         """Coordinates that keep these free parameters' values, with the rest drawn given them."""
-        rng, coordinates = np.random.default_rng(seed), np.empty((len(self.free), n))
+        rng, coordinates = np.random.default_rng(seed), np.empty((self.dimension, n))
 
-        def draw(row: int, distribution: Distribution, given: Arrays) -> NDArray:
-            if self.free[row] in kept:
-                coordinates[row] = distribution.coordinate(kept[self.free[row]], given)
-            elif ends := distribution.interval(given):
-                coordinates[row] = ends[0] + (ends[1] - ends[0]) * rng.random(n)
+        def draw(block: Block, given: Arrays) -> NDArray:
+            name, distribution, size = block.name, block.distribution, (*block.shape, n)
+            if name in kept:
+                value = self._wrapped(name, kept[name])
+                block.put(coordinates, distribution.coordinate(value, given))
+                return value
+            if ends := distribution.interval(given):
+                x = ends[0] + (ends[1] - ends[0]) * rng.random(size)
             else:
-                coordinates[row] = rng.standard_normal(n)
-            return coordinates[row]
+                x = rng.standard_normal(size)
+            return distribution.value(block.put(coordinates, x), given)
 
-        self.walk(draw)
+        self._fill(draw)
         return coordinates
 
-    def walk(
-        self, choose: Callable[[int, Distribution, Arrays], Any], xp: ModuleType = np
-    ) -> Arrays:
-        """Every value, in order of dependence; ``choose`` gives each free one's coordinate."""
-        values: Arrays = {}
-        with np.errstate(all="ignore"):
-            for name in self._order:
-                rule = self.rules[name]
-                if isinstance(rule, Distribution):
-                    values[name] = rule.value(choose(self._rows[name], rule, values), values, xp)
-                else:
-                    values[name] = rule(values, xp)
-        return values
-
     def values(self, coordinates: NDArray) -> Arrays:
-        """Every value, definitions included. Those that are constant are scalars."""
-        return self.walk(lambda row, *_: coordinates[row])
+        """Every value, definitions included. Those that are one constant number are scalars."""
+        return self._by_model(self._values(coordinates))
+
+    def _values(self, coordinates: NDArray) -> Arrays:
+        return self._fill(lambda b, given: b.distribution.value(b.take(coordinates), given))
+
+    def _by_model(self, values: Arrays) -> Arrays:
+        """The same values, with the models along the first axis."""
+        if not self._has_vectors:
+            return values
+        n = values[self.free[0]].shape[-1]
+        return {
+            name: np.array(np.broadcast_to(models_first(x), (n, *x.shape[:-1])), order="C")
+            if np.ndim(x)
+            else x
+            for name, x in values.items()
+        }
 
     def parameters(self, coordinates: NDArray) -> Arrays:
         """Every parameter, derived and fixed ones included, each as an array over the draws."""
         return self.reported(self.values(coordinates))
+
+    def complete(self, values: Mapping[str, ArrayLike]) -> Arrays:
+        """`parameters`, from the values of the free ones, which may lie outside the prior."""
+        return self.reported(self._by_model(self._completed(values)))
+
+    def _completed(self, values: Mapping[str, ArrayLike]) -> Arrays:
+        given = broadcast_models(values, {name: self.shapes[name] for name in self.free})
+        return self._fill(lambda block, _: self._wrapped(block.name, given[block.name]))
+
+    def _wrapped(self, name: str, value: NDArray) -> NDArray:
+        return models_last(wrap(value, self.periods[name]) if name in self.periods else value)
 
     def with_definitions(self, values: Arrays, wanted: set[str]) -> Arrays:
         """``values`` and the definitions that are ``wanted``, given every parameter."""
@@ -243,24 +300,34 @@ class Prior:
 
     def evaluate(self, coordinates: NDArray) -> tuple[Arrays, NDArray]:
         """Values, and the coordinates' log density before cuts and normalisation."""
-        values = self.values(coordinates)
+        values = self._values(coordinates)
         density: Any = 0.0
         allowed = np.ones(coordinates.shape[1], dtype=bool)
         with np.errstate(all="ignore"):
-            for x, distribution in zip(coordinates, self.distributions.values(), strict=True):
-                if ends := distribution.interval(values):
-                    allowed &= (ends[0] <= x) & (x <= ends[1])
-                    density = density - np.log(ends[1] - ends[0])
+            for block in self._blocks.values():
+                x, ends = block.take(coordinates), block.distribution.interval(values)
+                if ends:
+                    inside, term = (ends[0] <= x) & (x <= ends[1]), -np.log(ends[1] - ends[0])
                 else:
-                    density = density - (0.5 * x * x + LOG_SQRT_2PI)
-            for constraint in self.constraints:
-                allowed &= constraint(values)
-        return values, np.where(allowed & np.isfinite(density), density, -np.inf)
+                    inside, term = block.distribution.valid(values), standard_normal(x)
+                if block.shape:
+                    inside, term = every_element(inside), _total(np.broadcast_to(term, x.shape))
+                allowed &= inside
+                density = density + term
+            allowed = self._constrained(values, allowed & np.isfinite(density))
+        return self._by_model(values), np.where(allowed, density, -np.inf)
+
+    def _constrained(self, values: Arrays, allowed: NDArray) -> NDArray:
+        for constraint in self.constraints:
+            allowed &= constraint.evaluate(values, np)
+        return allowed
 
     def allows(self, coordinates: NDArray) -> NDArray:
         """Which draws are within the bounds, the constraints and the cuts."""
         values, density = self.evaluate(coordinates)
-        allowed = density > -np.inf
+        return self._uncut(values, density > -np.inf)
+
+    def _uncut(self, values: Arrays, allowed: NDArray) -> NDArray:
         if self.cuts and allowed.any():
             values = select(values, allowed)
             allowed[allowed] = self.cuts.allow(values | self.cuts.forward(self.reported(values)))
@@ -268,97 +335,69 @@ class Prior:
 
     def coordinates(self, values: Mapping[str, ArrayLike]) -> NDArray:
         """The coordinates of the free parameters' values."""
-        if missing := [name for name in self.free if name not in values]:
-            raise InputError(f"no value for {', '.join(missing)}")
-        given = np.broadcast_arrays(*(np.atleast_1d(values[name]) for name in self.free))
-        kept = dict(zip(self.free, np.array(given, dtype=float), strict=True))
-        return self.redraw(kept, len(given[0]), None)
+        kept = broadcast_models(values, {name: self.shapes[name] for name in self.free})
+        return self.redraw(kept, len(kept[self.free[0]]), None)
 
     def from_unbounded(self, unbounded: NDArray) -> NDArray:
         """Coordinates, within every bound, of any real array."""
         from scipy.special import ndtr
 
-        coordinates = np.array(unbounded, dtype=float)
+        coordinates = np.array(unbounded, dtype=float, order="C")
 
-        def place(row: int, distribution: Distribution, given: Arrays) -> NDArray:
-            if ends := distribution.interval(given):
-                x = ends[0] + (ends[1] - ends[0]) * ndtr(coordinates[row])
-                coordinates[row] = np.minimum(x, ends[1])
-            return coordinates[row]
+        def place(block: Block, given: Arrays) -> NDArray:
+            if ends := block.distribution.interval(given):
+                x = ends[0] + (ends[1] - ends[0]) * ndtr(block.take(coordinates))
+                return block.put(coordinates, np.minimum(x, ends[1]))
+            return block.take(coordinates)
 
-        self.walk(place)
+        if len(self.normal_rows) < self.dimension:
+            self.walk(place)
         return coordinates
 
     def to_unbounded(self, coordinates: NDArray) -> NDArray:
         """The inverse of `from_unbounded`."""
         from scipy.special import ndtri
 
-        values, unbounded = self.values(coordinates), coordinates.copy()
-        for row, distribution in enumerate(self.distributions.values()):
-            if ends := distribution.interval(values):
-                share = (coordinates[row] - ends[0]) / (ends[1] - ends[0])
-                unbounded[row] = ndtri(np.clip(share, 1e-300, 1 - 1e-16))
+        values = self._values(coordinates) if self._dependent else self._constants
+        unbounded = coordinates.copy()
+        for block in self._blocks.values():
+            if ends := block.distribution.interval(values):
+                share = (block.take(coordinates) - ends[0]) / (ends[1] - ends[0])
+                block.put(unbounded, ndtri(np.clip(share, 1e-300, 1 - 1e-16)))
         return unbounded
 
-    def _sorted(self) -> list[str]:
-        graph = {name: sorted(rule.names) for name, rule in self.rules.items()}
-        try:
-            return list(graphlib.TopologicalSorter(graph).static_order())
-        except graphlib.CycleError as error:
-            circle = " -> ".join(error.args[1])
-            raise InputError(f"these depend on each other: {circle}; break the circle") from None
+    def _unit(self, name: str, stated: str) -> str:
+        own = getattr(self.rules[name], "unit", "")
+        if own and stated and own != stated:
+            raise InputError(
+                f"parameter {name}: its draws are in {own}, not {stated}; leave this unit out, "
+                "and derive a parameter in the unit that you need"
+            )
+        return stated or own
 
     def _check_arguments(self) -> None:
         """Refuse a distribution that no draw can satisfy, such as one with its bounds swapped."""
-        values = self.values(self.propose(np.random.default_rng(0), 4096))
-        for name in self._order:
-            rule = self.rules[name]
-            valid = np.isfinite(values[name])
-            if isinstance(rule, Distribution):
-                with np.errstate(all="ignore"):
-                    low, high = rule.interval(values) or (0, 1)
-                    valid &= (low < high) & np.isfinite(rule.log_slope(values[name], values))
-            if not np.any(valid):
+        rng, doubted, tried = np.random.default_rng(0), list(self._order), 0
+        while doubted:
+            values, tried = self._values(self.propose(rng, 1024)), tried + 1024
+            doubted = [name for name in doubted if not self._ever_valid(name, values)]
+            varies = doubted and self.rules[doubted[0]].names - self._constants.keys()
+            if doubted and (not varies or rejection.hopeless(0, tried)):
                 raise InputError(
-                    f"parameter {name}: {rule!r} has no valid value. Bounds must be finite and "
-                    "in rising order, and positive if log-uniform; a sigma must be positive"
+                    f"parameter {doubted[0]}: {self.rules[doubted[0]]!r} has no valid value. "
+                    "Bounds must be finite and in rising order, and positive if log-uniform; "
+                    "a sigma must be positive"
                 )
 
-
-def select(values: Arrays, which: NDArray | slice) -> Arrays:
-    """Some draws of each array. Scalars stay as they are."""
-    return {name: value[which] if np.ndim(value) else value for name, value in values.items()}
-
-
-def scalars(values: Arrays, axes: int = 1) -> Arrays:
-    """Split each vector into its elements. The first ``axes`` of an array run over the draws.
-
-    >>> list(scalars({"a": np.zeros(5), "x": np.zeros((5, 2))}))
-    ['a', 'x[0]', 'x[1]']
-    """
-    found = {}
-    for name, x in values.items():
-        flat = x.reshape(*x.shape[:axes], -1)
-        found |= {
-            label: flat[..., i] for i, label in enumerate(element_names(name, x.shape[axes:]))
-        }
-    return found
+    def _ever_valid(self, name: str, values: Arrays) -> bool:
+        valid = every_element(np.isfinite(values[name]))
+        if distribution := self.distributions.get(name):
+            with np.errstate(all="ignore"):
+                low, high = distribution.interval(values) or (0, 1)
+                valid = valid & every_element((low < high) & distribution.valid(values))
+        return bool(np.any(valid))
 
 
-def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
-    """
-    >>> element_names("y", ()), element_names("y", (2,))
-    (['y'], ['y[0]', 'y[1]'])
-    """
-    return [f"{name}[{i}]" for i in range(int(np.prod(shape)))] if shape else [name]
-
-
-def _rule(name: str, given: Any) -> Distribution | Expression:
-    with located(f"parameter {name}"):
-        if not (isinstance(name, str) and name.isidentifier()):
-            raise InputError("a name must be made of letters, digits and underscores")
-        if isinstance(given, Distribution | Expression):
-            return given
-        if isinstance(given, str):
-            return Expression(given)
-        return Expression(float(given)) if isinstance(given, Real) else from_scipy(given)
+def _total(terms: NDArray) -> NDArray:
+    """The sum over a vector's elements, for each model along the last axis."""
+    return terms.sum(axis=tuple(range(terms.ndim - 1)))

@@ -1,13 +1,18 @@
 """What the training loop and the saved format ask of a network."""
 
-from collections.abc import Callable
-from typing import ClassVar
+import math
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from bayesinv.core.circular import wrap
+from bayesinv.core.errors import InputError
+from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import Simulations
 from bayesinv.networks.optimiser import Muon
@@ -69,9 +74,44 @@ class ProblemNetwork(Network):
         raise NotImplementedError
 
     def table(self, coordinates: NDArray, names: tuple[str, ...]) -> NDArray:
-        """Parameter values with one row for each model."""
-        values = self.problem.prior.parameters(coordinates)
-        return np.stack([values[name] for name in names], axis=1)
+        """The `columns` of these parameters, with one row for each model."""
+        return self.columns(self.problem.prior.parameters(coordinates), names, np)
+
+    def column_count(self, names: tuple[str, ...]) -> int:
+        """How many `columns` these parameters take."""
+        prior = self.problem.prior
+        return sum(math.prod(prior.shapes[n]) * (2 if n in prior.periods else 1) for n in names)
+
+    def columns(self, values: Mapping[str, Any], names: tuple[str, ...], xp: ModuleType) -> Any:
+        """Parameters side by side along a last axis, by numpy, torch or PyTensor.
+
+        A vector takes a column for each element. A periodic one becomes its cosine and sine, so
+        that the network sees no jump where it wraps.
+        """
+        prior, found = self.problem.prior, []
+        for name in names:
+            x, shape = values[name], prior.shapes[name]
+            if x.ndim < len(shape):
+                raise InputError(f"{name} is a vector; give it the shape {shape} for each model")
+            elements = [x[(..., *index)] for index in np.ndindex(shape)] if shape else [x]
+            if name in prior.periods:
+                low, high = prior.periods[name]
+                angles = [(element - low) * (2 * math.pi / (high - low)) for element in elements]
+                elements = [*map(xp.cos, angles), *map(xp.sin, angles)]
+            found += elements
+        broadcast = torch.broadcast_tensors if xp is torch else xp.broadcast_arrays
+        return xp.stack(broadcast(*found), axis=-1)
+
+    def named(self, table: NDArray, names: tuple[str, ...]) -> Arrays:
+        """The inverse of `columns`."""
+        prior, values = self.problem.prior, {}
+        stops = np.cumsum([self.column_count((name,)) for name in names])
+        for name, x in zip(names, np.split(table, stops[:-1], axis=1), strict=True):
+            if period := prior.periods.get(name):
+                cosine, sine = np.split(x, 2, axis=1)
+                x = wrap(period[0] + np.arctan2(sine, cosine) * np.ptp(period) / math.tau, period)
+            values[name] = x.reshape(len(x), *prior.shapes[name])
+        return values
 
 
 def in_blocks(

@@ -34,14 +34,14 @@ class Emulator(ProblemNetwork):
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
-        free, size = problem.prior.dimension, len(problem.columns)
+        free, size = self.column_count(problem.prior.free), len(problem.columns)
         self.linear, self.lower_end, self.outputs = Warp(free), Warp(free), Warp(size)
         self.body = Perceptron(2 * free, settings.width, settings.depth, size)
         self.region = Perceptron(2 * free, 32, 2, 1)
         self.register_buffer("error_covariance", torch.eye(size, dtype=torch.float64))
 
     def forward(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """Every observable by name. Parameters are scalars, or vectors over models."""
+        """Every observable by name. Parameters may have a first axis over models."""
         features, xp = self._features(parameters)
         table = self.outputs.inverse(self.body(features, xp), xp)
         outputs, start = {}, 0
@@ -93,18 +93,16 @@ class Emulator(ProblemNetwork):
         return -softplus(-self.region(features, xp)[..., 0])
 
     def _features(self, parameters: Mapping[str, Any]) -> tuple[Any, ModuleType]:
-        if lacking := [name for name in self.problem.prior.free if name not in parameters]:
+        free = self.problem.prior.free
+        if lacking := [name for name in free if name not in parameters]:
             raise InputError(f"the emulator also needs {', '.join(lacking)}")
-        columns = [parameters[name] for name in self.problem.prior.free]
-        if any(hasattr(column, "owner") for column in columns):
+        if any(hasattr(parameters[name], "owner") for name in free):
             import pytensor.tensor as pt
 
-            symbolic = pt.broadcast_arrays(*map(pt.as_tensor, columns))
-            return self._encode(pt.stack(symbolic, axis=-1), pt), pt
-        tensors = torch.broadcast_tensors(
-            *(torch.as_tensor(x, dtype=torch.float64) for x in columns)
-        )
-        return self._encode(torch.stack(tensors, dim=-1), torch), torch
+            symbolic = {name: pt.as_tensor(parameters[name]) for name in free}
+            return self._encode(self.columns(symbolic, free, pt), pt), pt
+        tensors = {name: torch.as_tensor(parameters[name], dtype=torch.float64) for name in free}
+        return self._encode(self.columns(tensors, free, torch), torch), torch
 
     def _encode(self, table: Any, xp: ModuleType = torch) -> Any:
         # Below the least training value the logarithm would turn over; it is held flat there.

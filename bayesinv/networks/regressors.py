@@ -5,6 +5,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
+from bayesinv.core.circular import wrap
 from bayesinv.core.errors import InputError
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
@@ -24,7 +25,8 @@ class Regressor(ProblemNetwork):
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
-        self.inputs, self.outputs = Warp(len(problem.measurable)), Warp(len(problem.prior.names))
+        self.size = self.column_count(problem.prior.names)
+        self.inputs, self.outputs = Warp(len(problem.measurable)), Warp(self.size)
 
     def encode(self, observables: Tensor) -> Tensor:
         return self.inputs(observables).float()
@@ -46,7 +48,7 @@ class Regressor(ProblemNetwork):
         return Simulations(coordinates, outputs[self.problem.rows(self.problem.measurable)])
 
     def _named(self, table: NDArray) -> Arrays:
-        return dict(zip(self.problem.prior.names, in_blocks(self, table).numpy().T, strict=True))
+        return self.named(in_blocks(self, table).numpy(), self.problem.prior.names)
 
     def adapt(self, simulations: Simulations) -> None:
         coordinates, outputs = self._examples(simulations)
@@ -62,9 +64,14 @@ class Regressor(ProblemNetwork):
 
     def assess(self, held_out: Simulations) -> dict[str, float]:
         coordinates, outputs = self._examples(held_out)
-        names, predicted = self.problem.prior.names, self._named(outputs.T)
-        truth = zip(names, self.table(coordinates, names).T, strict=True)
-        return {f"mean_absolute_error.{n}": np.abs(predicted[n] - x).mean() for n, x in truth}
+        prior, predicted, scores = self.problem.prior, self._named(outputs.T), {}
+        for name, truth in prior.parameters(coordinates).items():
+            error = predicted[name] - truth
+            if name in prior.periods:
+                half = np.ptp(prior.periods[name]) / 2
+                error = wrap(error, (-half, half))
+            scores[f"mean_absolute_error.{name}"] = np.abs(error).mean()
+        return scores
 
 
 class DropoutNetwork(Regressor):
@@ -77,7 +84,7 @@ class DropoutNetwork(Regressor):
         layers: list[nn.Module] = []
         for inputs in [len(problem.measurable)] + [settings.width] * (settings.depth - 1):
             layers += [nn.Linear(inputs, settings.width), nn.ReLU(), _SparseDropout()]
-        self.body = nn.Sequential(*layers, nn.Linear(settings.width, len(problem.prior.names)))
+        self.body = nn.Sequential(*layers, nn.Linear(settings.width, self.size))
 
     def optimiser(self) -> torch.optim.Optimizer:
         rate = self.settings.learning_rate
@@ -118,7 +125,7 @@ class PointNetwork(Regressor):
         super().__init__(problem, settings)
         size = len(problem.measurable)
         self.register_buffer("whitening", torch.eye(size, dtype=torch.float64))
-        self.body = Perceptron(size, settings.width, settings.depth, len(problem.prior.names))
+        self.body = Perceptron(size, settings.width, settings.depth, self.size)
 
     def encode(self, observables: Tensor) -> Tensor:
         return (self.inputs(observables) @ self.whitening).float()

@@ -3,49 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
-from bayesinv.core.distributions import LogUniform, Normal, Uniform
 from bayesinv.core.errors import InputError, located
 from bayesinv.core.expressions import Expression
 from bayesinv.core.model import Model
 from bayesinv.core.noise import Gaussian, StudentT
 from bayesinv.core.prior import Cuts, Prior
 from bayesinv.core.problem import About, Problem
+from bayesinv.problems.parameter_tables import read_definitions, read_parameters
+from bayesinv.problems.sections import Formula, Positive, Section, convert
 
-Formula = float | str
-Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e30)]
-
-
-class Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
-    """A table in which a misspelt key is an error."""
-
-
-class Parameter(Section, frozen=True):
-    unit: str = ""
-    uniform: tuple[Formula, Formula] | None = None
-    log_uniform: tuple[Formula, Formula] | None = None
-    normal: tuple[Formula, Formula] | None = None
-    truncated_normal: tuple[float, Positive, float, float] | None = None
-    """Mean, sigma, low, high."""
-    equals: Formula | None = None
-
-    def rule(self) -> Any:
-        kinds = {Uniform: self.uniform, LogUniform: self.log_uniform, Normal: self.normal}
-        rules: list[Any] = [kind(*arguments) for kind, arguments in kinds.items() if arguments]
-        rules += [] if self.equals is None else [self.equals]
-        if self.truncated_normal:
-            from scipy.stats import truncnorm
-
-            mean, sigma, *ends = self.truncated_normal
-            rules.append(truncnorm(*((end - mean) / sigma for end in ends), mean, sigma))
-        if len(rules) != 1:
-            raise InputError(
-                "give exactly one of uniform, log_uniform, normal, truncated_normal and equals"
-            )
-        return rules[0]
+__all__ = ["Formula", "Positive", "PriorFile", "Section", "convert"]
 
 
 class PriorFile(Section, frozen=True, kw_only=True):
@@ -58,7 +29,7 @@ class PriorFile(Section, frozen=True, kw_only=True):
     constraints: tuple[str, ...] = ()
     cuts: tuple[str, ...] = ()
     student_t: float | None = None
-    definitions: dict[str, Any] = {}
+    definitions: dict[str, Any] = msgspec.field(default_factory=dict)
     parameters: dict[str, Any]
 
     def physics(self, prior: Prior, folder: Path) -> Model:
@@ -72,17 +43,10 @@ class PriorFile(Section, frozen=True, kw_only=True):
                 raise InputError(f'parameters: this model needs {name}, with unit = "{unit}"')
 
     def problem(self, about: About) -> Problem:
-        rules, units = {}, {}
-        for key, table in self.parameters.items():
-            with located(f"parameter {key}"):
-                parameter = convert(table, Parameter)
-                rules[key], units[key] = parameter.rule(), parameter.unit
-        for key, formula in self.definitions.items():
-            with located(f"definition {key}"):
-                convert(formula, Formula)
+        rules, units = read_parameters(self.parameters, Path(about.path).parent)
         stated: dict[str, Any] = {
             "constraints": self.constraints,
-            "definitions": self.definitions,
+            "definitions": read_definitions(self.definitions),
             "units": units,
         }
         prior = Prior(rules, **stated)
@@ -95,11 +59,3 @@ class PriorFile(Section, frozen=True, kw_only=True):
         noise = Gaussian() if self.student_t is None else StudentT(self.student_t)
         about = replace(about, title=self.title, method=self.method, assumptions=self.assumptions)
         return Problem(prior, model, noise=noise, about=about)
-
-
-def convert(table: Any, kind: Any) -> Any:
-    """Check parsed TOML against a type."""
-    try:
-        return msgspec.convert(table, kind)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{error}; see docs/prior-files.md".replace("`$.", "`")) from None

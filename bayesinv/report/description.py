@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesinv.core.circular import unwrap
 from bayesinv.core.errors import InputError
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import draw_block
@@ -16,16 +17,16 @@ def describe(problem: Problem) -> str:
     n = 4000 if problem.model.thread_safe else 100
     coordinates, outputs = draw_block(problem, n, np.random.default_rng(0))
 
-    def extent(draws: np.ndarray) -> str:
-        low, high = np.nanquantile(draws, [0.005, 0.995])
+    def extent(draws: np.ndarray, period: tuple[float, float] | None = None) -> str:
+        low, high = np.nanquantile(unwrap(draws, period), [0.005, 0.995])
         return " to ".join(rounded(x, (high - low) / 10) for x in (low, high))
 
     parameters = [
         [
-            name,
+            f"{name}, {x[0].size} elements" if prior.shapes[name] else name,
             problem.units[name],
             repr(prior.rules[name]) if name in prior.free else "derived",
-            extent(x),
+            extent(x, prior.periods.get(name)),
         ]
         for name, x in prior.parameters(coordinates).items()
     ]

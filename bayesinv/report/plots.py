@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from bayesinv.checks.comparison import Grade
+from bayesinv.core.circular import unwrapped
 from bayesinv.core.result import elements, group, with_error_bars
 from bayesinv.io import arviz
 from bayesinv.report.summary import unit_of
@@ -86,9 +87,10 @@ def _thinned(result: xr.DataTree, most: int) -> dict[str, xr.Variable]:
 
 
 def _varying(result: xr.DataTree) -> dict[str, xr.Variable]:
-    found = elements(result, "posterior").items()
+    """The parameters to draw. Scalars come first, so that a long vector cannot crowd them out."""
+    found = sorted(elements(result, "posterior").items(), key=lambda item: "[" in item[0])
     varying = [(name, x) for name, x in found if np.ptp(x.values) > 1e-13 * abs(x.values).max()]
-    return dict(varying[:_MOST_PANELS])
+    return {name: unwrapped(x) for name, x in varying[:_MOST_PANELS]}
 
 
 def histogram(axis: Axes, draws: NDArray, span: tuple[float, float], **style: Any) -> None:
@@ -116,7 +118,8 @@ def marginals(result: xr.DataTree) -> Figure:
     for axis, (name, variable) in zip(axes, shown.items(), strict=True):
         # The view widens toward the prior, but not so far that the posterior becomes a line.
         span = _span([variable.values], 4)
-        histogram(axis, prior[name].values, span, fill=True, color=GREY, alpha=0.6, label="prior")
+        before = unwrapped(prior[name], variable).values
+        histogram(axis, before, span, fill=True, color=GREY, alpha=0.6, label="prior")
         histogram(axis, variable.values, span, color=BLUE, linewidth=1.6, label="posterior")
         axis.set_xlabel(label(name, variable))
     return legend(figure)
@@ -184,9 +187,8 @@ def overlay(grades: Sequence[Grade], names: Sequence[str] = ()) -> Figure:
             axis, variable.values, span, fill=True, color=GREY, alpha=0.7, label="exact (smc)"
         )
         for grade, found, colour in zip(others, draws, METHOD_COLOURS, strict=False):
-            histogram(
-                axis, found[name].values, span, color=colour, linewidth=1.4, label=grade.label
-            )
+            theirs = unwrapped(found[name], variable).values
+            histogram(axis, theirs, span, color=colour, linewidth=1.4, label=grade.label)
         axis.set_xlabel(label(name, variable))
     return legend(figure)
 

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesinv.checks.comparison import Grade
+from bayesinv.core.circular import unwrapped
 from bayesinv.core.result import elements, group, with_error_bars
 
 
@@ -49,12 +50,13 @@ def rounded(value: float, precision: float) -> str:
 
 
 def parameter_table(result: xr.DataTree) -> Table:
+    """A periodic parameter's intervals run around its circle, so they may pass its ends."""
     prior, rows = elements(result, "prior"), []
     for name, variable in elements(result, "posterior").items():
         low, lower, median, upper, high = np.quantile(
-            variable.values, [0.025, 0.16, 0.5, 0.84, 0.975]
+            unwrapped(variable).values, [0.025, 0.16, 0.5, 0.84, 0.975]
         )
-        before = np.ptp(np.nanquantile(prior[name].values, [0.025, 0.975]))
+        before = np.ptp(np.nanquantile(unwrapped(prior[name]).values, [0.025, 0.975]))
         texts = [rounded(x, (upper - lower) / 2) for x in (median, lower, upper, low, high)]
         narrowed = f"{before / (high - low):.1f}x" if high - low > 1e-14 * abs(median) else "fixed"
         intervals = [" to ".join(texts[1:3]), " to ".join(texts[3:])]

@@ -11,8 +11,8 @@ import pytensor.tensor as pt
 from numba import NumbaPerformanceWarning
 from numpy.typing import NDArray
 
-from bayesinv.core.distributions import Distribution
 from bayesinv.core.prior import Arrays, Prior
+from bayesinv.core.rules import Block
 from bayesinv.methods.job import Answer, Job
 from bayesinv.methods.mcmc.chains import from_pilot
 from bayesinv.methods.neural.emulated import Surrogate
@@ -35,11 +35,13 @@ def parameters(prior: Prior, unbounded: Any) -> Arrays:
     """Every parameter as a graph of one vector in the unbounded space."""
     below = 0.5 * pt.erfc(-unbounded / np.sqrt(2))
 
-    def place(row: int, distribution: Distribution, given: Arrays) -> Any:
-        ends = distribution.interval(given, pt)
-        return ends[0] + (ends[1] - ends[0]) * below[row] if ends else unbounded[row]
+    def place(block: Block, given: Arrays) -> Any:
+        ends = block.distribution.interval(given, pt)
+        return ends[0] + (ends[1] - ends[0]) * block.take(below) if ends else block.take(unbounded)
 
-    return prior.walk(place, pt)
+    # Whatever involves a vector comes with a last axis over the models, of which there is one.
+    values = prior.walk(place, pt)
+    return {name: x[..., 0] if getattr(x, "ndim", 0) else x for name, x in values.items()}
 
 
 def build_model(surrogate: Surrogate, data: Data) -> pm.Model:

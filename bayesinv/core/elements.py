@@ -1,0 +1,57 @@
+"""Named arrays with the models along their first axis, some of which are vectors."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayesinv.core.errors import InputError
+
+
+def select(values: dict[str, NDArray], which: NDArray | slice) -> dict[str, NDArray]:
+    """Some draws of each array. Scalars stay as they are."""
+    return {name: value[which] if np.ndim(value) else value for name, value in values.items()}
+
+
+def scalars(values: Mapping[str, NDArray], axes: int = 1) -> dict[str, NDArray]:
+    """Split each vector into its elements. The first ``axes`` of an array run over the draws.
+
+    >>> list(scalars({"a": np.zeros(5), "x": np.zeros((5, 2))}))
+    ['a', 'x[0]', 'x[1]']
+    """
+    found: dict[str, NDArray] = {}
+    for name, x in values.items():
+        labels = element_names(name, x.shape[axes:])
+        flat = x.reshape(*x.shape[:axes], len(labels))
+        found |= {label: flat[..., i] for i, label in enumerate(labels)}
+    return found
+
+
+def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    """
+    >>> element_names("y", ()), element_names("y", (2,))
+    (['y'], ['y[0]', 'y[1]'])
+    """
+    return [f"{name}[{i}]" for i in range(int(np.prod(shape)))] if shape else [name]
+
+
+def broadcast_models(
+    values: Mapping[str, ArrayLike], shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, NDArray]:
+    """Arrays of shape ``(models, *shape)``. A value given for one model is shared by all."""
+    if missing := [name for name in shapes if name not in values]:
+        raise InputError(f"no value for {', '.join(missing)}")
+    arrays = {}
+    for name, shape in shapes.items():
+        x = np.asarray(values[name], dtype=float)
+        if shape not in (x.shape, x.shape[1:]):
+            raise InputError(
+                f"{name} has the shape {x.shape}; give "
+                + (f"{shape} for one model, or a row of them for each" if shape else "a 1-D array")
+            )
+        arrays[name] = x.reshape(-1, *shape)
+    counts = {len(x) for x in arrays.values()} - {1} or {1}
+    if len(counts) > 1:
+        listed = ", ".join(f"{len(x)} of {name}" for name, x in arrays.items())
+        raise InputError(f"give equally many values of each parameter, not {listed}")
+    return {name: np.broadcast_to(x, (*counts, *shapes[name])).copy() for name, x in arrays.items()}
