@@ -45,6 +45,11 @@ class Expected:
     any_output: bool = False
     """Whether other names are accepted too, because the model's outputs are not known until it has
     been called with its ``inputs``. They have any number of points."""
+    radii: Mapping[str, float] = field(default_factory=dict)
+    """For an output that is an arc, such as a libration, the radius in the output's own unit. It
+    lets the output be given as an angle."""
+    error_bars: bool = True
+    """False where the data are values alone, so that a pair in a mapping is two values."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +66,8 @@ class Measurements:
     """The one-sigma errors below and above each value: zero or positive, or NaN if not given."""
     limits: NDArray
     """0 for a measurement, and `Limit.side` for a limit."""
+    scales: NDArray
+    """The factor that took each value from the unit it was given in to the problem's."""
     inputs: Mapping[str, NDArray] = field(default_factory=dict)
     """Each of `Expected.inputs` at each point; NaN at the points of a scalar that has none."""
     lines: NDArray | None = None

@@ -17,7 +17,7 @@ def packaged(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
-def read_text(path: PathLike, most_bytes: int) -> str:
+def read_bytes(path: PathLike, most_bytes: int) -> bytes:
     try:
         with Path(path).open("rb") as file:
             content = file.read(most_bytes + 1)
@@ -25,6 +25,14 @@ def read_text(path: PathLike, most_bytes: int) -> str:
         raise InputError(f"cannot be read ({error.strerror}); check the path") from None
     if len(content) > most_bytes:
         raise InputError(f"is larger than the limit of {most_bytes / 1e6:g} MB; check the path")
+    return content
+
+
+def read_text(path: PathLike, most_bytes: int) -> str:
+    return decode(read_bytes(path, most_bytes))
+
+
+def decode(content: bytes) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:

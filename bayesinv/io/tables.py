@@ -3,19 +3,26 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
+
+from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError
 from bayesinv.io.files import PathLike, atomic
+from bayesinv.io.numbers import MISSING, CellError, Numbers
+from bayesinv.io.units import agreed_unit
 
 _DELIMITERS = ",;\t| "
 _HEADER_WITHIN = 1000
 _BARE_ERRORS = {"err", "erru", "errd", "errup", "errdn", "errdown"}
-_NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
-_SEPARATED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*((?!\1)[.,]\d+)?")
+_SAMPLE = 1000
+_WITH_UNIT = re.compile(  # y[3] is an element of y, but k2 [1] has the unit 1
+    r"([^\[(/]+?(?:\[\d+\])?)\s*(?:(?:(?<=\s)\[|\[(?!\d+\]))(.*)\]|\((.*)\)|/(.+))"
+)
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's error, as #DIV/0!
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Row(NamedTuple):
@@ -41,6 +48,99 @@ def normalise(name: str) -> str:
     'induction_lag'
     """
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+class Spellings:
+    """Finds the name that a user means, in any letter case unless case tells two names apart.
+
+    >>> spellings = Spellings(["t", "T", "k2_lag"])
+    >>> spellings.get("K2 Lag"), spellings.get("T"), spellings.get("k3")
+    ('k2_lag', 'T', None)
+    """
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact = set(names)
+        self._loose: dict[str, str | None] = {}
+        for name in self._exact:
+            self._loose[normalise(name)] = None if normalise(name) in self._loose else name
+
+    def get(self, typed: str) -> str | None:
+        return typed if typed in self._exact else self._loose.get(normalise(typed))
+
+
+def split_unit(heading: str) -> tuple[str, str]:
+    """The name in a heading, and the unit written after it.
+
+    >>> split_unit("mass [M_earth]"), split_unit("v (km/s)"), split_unit("y[3]")
+    (('mass', 'M_earth'), ('v', 'km/s'), ('y[3]', ''))
+    """
+    if match := _WITH_UNIT.fullmatch(heading := heading.strip()[:200]):
+        return match[1].rstrip(" _,"), (match[2] or match[3] or match[4] or "").strip()
+    return heading, ""
+
+
+@dataclass(eq=False)
+class Column:
+    name: str
+    """As it was typed, without its unit."""
+    unit: str
+    """What the heading, a row of units or the file's header states; "" if none does."""
+    cells: Sequence[str]
+
+    @property
+    def key(self) -> str:
+        return normalise(self.name)
+
+    def state_unit(self, unit: str) -> None:
+        """Take a unit from another part of the file, which must agree with any already stated."""
+        self.unit = agreed_unit(self.name, self.unit, unit)
+
+
+@dataclass(eq=False)
+class Table:
+    """Columns of text, whichever kind of file or object they came from."""
+
+    columns: list[Column]
+    rows: Sequence[int]
+    """The number by which a message names each row."""
+    counted: str = "line"
+    """What those numbers count: the lines of a text file, or else rows."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """For a row whose cells cannot be matched to the columns, why not."""
+
+    def place(self, row: int) -> str:
+        return f"{self.counted} {self.rows[row]}"
+
+    def get(self, key: str) -> Column | None:
+        """The one column whose normalised name is ``key``, if there is one."""
+        found = [column for column in self.columns if column.key == key]
+        if len(found) > 1:
+            raise InputError(f"two columns are named {key}; remove one")
+        return found[0] if found else None
+
+    def drop(self, number: int) -> None:
+        """Remove the row with this number, if there is one."""
+        if number in self.rows:
+            row = self.rows.index(number)
+            self.rows = [*self.rows[:row], *self.rows[row + 1 :]]
+            self.faults = {i - (i > row): fault for i, fault in self.faults.items() if i != row}
+            for column in self.columns:
+                column.cells = [*column.cells[:row], *column.cells[row + 1 :]]
+
+    def check_rows(self) -> None:
+        for row, fault in self.faults.items():
+            raise InputError(f"{self.place(row)} {fault}")
+
+    @cached_property
+    def number(self) -> Numbers:
+        """Reads one cell. The first rows show the table's decimal mark."""
+        return Numbers([cell for column in self.columns for cell in column.cells[:_SAMPLE]])
+
+    def numbers(self, column: Column, missing: Collection[str] = MISSING) -> NDArray:
+        try:
+            return self.number.column(column.cells, missing)
+        except CellError as error:
+            raise InputError(f"{self.place(error.row)}: {column.name}: {error}") from None
 
 
 def read_rows(
@@ -107,41 +207,3 @@ def write_rows(
         csv.writer(file).writerows(
             [map(inert, columns), *([inert(row.get(name)) for name in columns] for row in rows)]
         )
-
-
-class Numbers:
-    """Reads the numbers of one file, whose cells together show its decimal mark.
-
-    >>> Numbers(["1,5", "2,440"])("2,440")
-    2.44
-    """
-
-    def __init__(self, cells: Collection[str]) -> None:
-        marked = map(_tidy, filter(is_number, cells))
-        plain = "".join(cell for cell in marked if not _GROUPED.fullmatch(cell))
-        self._marks = {mark for mark in ".," if mark in plain} or {"."}
-
-    def __call__(self, cell: str) -> float:
-        text = _tidy(cell)
-        if not _NUMBER.fullmatch(text):
-            raise InputError(
-                f"{cell!r} is not a finite number; write it like 2440.5 or 1e-4, with no unit"
-            )
-        if _GROUPED.fullmatch(text) and self._marks != {text[-4]}:
-            raise InputError(
-                f"in {cell!r} the {text[-4]!r} could mark decimals or thousands; "
-                f"write {text}0 or {text[:-4]}{text[-3:]}"
-            )
-        return float(text.replace(",", "."))
-
-
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(_tidy(cell)))
-
-
-def _tidy(cell: str) -> str:
-    """Without thousands separators that can be nothing else, as in 2,440.5 or 2 440."""
-    cell = cell.replace("\N{MINUS SIGN}", "-")
-    if (match := _SEPARATED.fullmatch(cell)) and (match[1] not in ".," or match[2]):
-        return cell.replace(match[1], "")
-    return cell

@@ -2,14 +2,13 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bayesinv.core.errors import InputError, located
 from bayesinv.core.model import Model, Review, check_output_names
@@ -18,14 +17,12 @@ from bayesinv.core.observations import Observations, observe
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.problem import About, Problem
 from bayesinv.core.simulations import Simulations
-from bayesinv.io.files import PathLike, read_text
-from bayesinv.io.tables import Numbers, is_number, normalise, read_rows
+from bayesinv.io.files import PathLike
 from bayesinv.networks.store import MissingNetworkError, load_network
 from bayesinv.networks.training import train
+from bayesinv.problems.simulation_tables import read_simulation_table
 
-MAX_BYTES = 200_000_000
 LEAST_ROWS = 100
-_FAILED = {"", "nan", "-nan", "na", "n/a", "#n/a", "inf", "-inf"}
 _log = logging.getLogger(__name__)
 
 
@@ -45,7 +42,7 @@ def table_problem(
     prior = prior if isinstance(prior, Prior) else Prior(prior, units=units)
     with located(table if isinstance(table, str | os.PathLike) else "table"):
         if isinstance(table, str | os.PathLike):
-            table = _read(Path(table), prior, units or ())
+            table = read_simulation_table(table, prior, units or ())
         lookup = _Lookup(prior, {str(name): np.asarray(table[name]) for name in table})
     return Problem(
         prior,
@@ -130,28 +127,3 @@ class _Emulated(Model):
         return Review(
             ["no exact check was possible: an emulator of a table stands in for the forward model"]
         )
-
-
-def _read(path: Path, prior: Prior, known: Iterable[str]) -> dict[str, NDArray]:
-    """Columns take the spelling of the ``known`` names. One with no number in it is left out."""
-    names = {normalise(name): name for name in (*known, *prior.names)}
-    free = [normalise(name) for name in prior.free]
-    if not (rows := read_rows(read_text(path, MAX_BYTES), [free], {})):
-        raise InputError(f"has no rows; give at least {LEAST_ROWS}")
-    for line, _, fault in rows:
-        if fault:
-            raise InputError(f"line {line} {fault}")
-    number, columns = Numbers([cell for row in rows[:500] for cell in row.cells.values()]), {}
-    for key in filter(None, rows[0].cells):
-        name, cells = names.get(key, key), [row.cells[key] for row in rows]
-        if key not in free and not any(map(is_number, cells)):
-            _log.warning("%s: the column %s has no numbers, so it is not used", path, name)
-            continue
-        columns[name] = values = np.full(len(rows), np.nan)
-        try:
-            for i, cell in enumerate(cells):
-                if key in free or cell.lower() not in _FAILED:
-                    values[i] = number(cell)
-        except InputError as error:
-            raise InputError(f"line {rows[i].line}: {name}: {error}") from None
-    return columns

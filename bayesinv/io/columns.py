@@ -1,0 +1,172 @@
+"""Which columns of a table hold a value's error bars, limit flag and unit, told by their names."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesinv.core.errors import InputError
+from bayesinv.core.measurements import LowerLimit, UpperLimit
+from bayesinv.io.numbers import MISSING, CellError
+from bayesinv.io.tables import Column, normalise
+from bayesinv.io.units import agreed_unit
+
+_ERRORS = ["sigma", "\N{GREEK SMALL LETTER SIGMA}", "sig", "err", "error", "unc", "uncertainty"]
+_ERRORS += ["sigmas", "errors", "uncertainties", "1sigma", "errorbar", "stderr", "standarderror"]
+_ERRORS += ["std", "sd", "stdev", "stddev", "standarddeviation", "±", "+/"]
+_SIDES = {
+    "minus": ["minus", "lower", "low", "lo", "min", "neg", "down", "dn", "d", "m"],
+    "plus": ["plus", "upper", "high", "hi", "max", "pos", "up", "u", "p"],
+}
+_ROLES = {  # by a name's words, in lower case and run together
+    **dict.fromkeys(_ERRORS, "sigma"),
+    **{
+        name: side
+        for side, words in _SIDES.items()
+        for error in _ERRORS
+        for name in (side, *(error + word for word in words), *(w + error for w in words[:3]))
+    },
+    **{"uppererr": "plus", "err1": "plus", "err2": "minus"},
+    **dict.fromkeys(["unit", "units"], "unit"),
+    **{error + word: "sigma_unit" for error in _ERRORS for word in ("unit", "units")},
+    **dict.fromkeys(["limit", "limits", "lim", "limitflag", "limittype"], "limit"),
+    **dict.fromkeys(["upperlimit", "isupperlimit", "uplim", "uplims", "ul"], "upper_limit"),
+    **dict.fromkeys(["lowerlimit", "islowerlimit", "lolim", "lolims"], "lower_limit"),
+}
+_TELLING = {*_ERRORS, "unit", "units", "limit", "lim", "minus", "plus", "lower", "upper"}
+_TELLING |= {"var", "variance", "ivar", "weight", "weights", "cov", "covariance", "ci", "censored"}
+_NO = {*MISSING, "0", "0.0", "false", "f", "no", "n", "=", "detection", "detected", "measured"}
+_YES = {"1", "1.0", "true", "t", "yes", "y"}
+_UPPER = {"<", "<=", "≤", "upper", "upper limit", "upper_limit", "ul"}
+_LOWER = {">", ">=", "≥", "lower", "lower limit", "lower_limit", "ll"}
+_SIGN = re.compile(r"([<≤]|[>≥])=? *(?=[-+.,\d\N{MINUS SIGN}])")
+_ONE_SIGMA = re.compile(r"(?i)±? ?(1|one)[ -]?(s|sigma|sd|\N{GREEK SMALL LETTER SIGMA})")
+
+
+@dataclass(eq=False)
+class Quantity:
+    """A column of values, and the columns that say more about them."""
+
+    value: Column
+    others: dict[str, Column] = field(default_factory=dict)
+    """By role: sigma, minus, plus, unit, sigma_unit, limit, upper_limit or lower_limit."""
+
+    @property
+    def bars(self) -> list[Column]:
+        return [self.others[role] for role in ("sigma", "minus", "plus") if role in self.others]
+
+    def add(self, role: str, column: Column) -> None:
+        if (other := self.others.setdefault(role, column)) is not column:
+            raise InputError(
+                f"two columns, {other.name} and {column.name}, give the {role} of "
+                f"{self.value.name}; keep one"
+            )
+
+    def units(self, column: Column) -> str | list[str]:
+        """The unit stated for the values or for an error bar: one, or one for each row."""
+        heading = "" if _ONE_SIGMA.fullmatch(column.unit) else column.unit
+        stated = self.others.get("unit" if column is self.value else "sigma_unit")
+        if stated is None:
+            return heading
+        blank = heading or ("SI" if stated.unit == "SI" else "")
+        units = {
+            cell: agreed_unit(column.name, heading, cell) if cell.lower() not in MISSING else blank
+            for cell in set(stated.cells)
+        }
+        return [units[cell] for cell in stated.cells]
+
+    def limits(self) -> tuple[Sequence[str], NDArray]:
+        """The values without any < or > in front, and each row's `Limit.side`, or else 0."""
+        cells, sides = self.value.cells, np.zeros(len(self.value.cells), int)
+        if re.search("[<>≤≥]", "".join(cells)):
+            cells = list(cells)
+            for row, cell in enumerate(cells):
+                if sign := _SIGN.match(cell):
+                    cells[row], sides[row] = cell[sign.end() :], _side(sign[1], "limit", row)
+        for role in ("limit", "upper_limit", "lower_limit"):
+            for row, cell in enumerate(self.others[role].cells if role in self.others else ()):
+                if side := _side(cell, role, row):
+                    if sides[row] == -side:
+                        raise CellError("is marked as both an upper and a lower limit", row)
+                    sides[row] = side
+        return cells, sides
+
+
+def _side(cell: str, role: str, row: int) -> int:
+    flag = cell.lower()
+    if flag in _NO:
+        return 0
+    if flag in _UPPER or flag in {"limit": {"1", "1.0"}, "upper_limit": _YES}.get(role, ()):
+        return UpperLimit.side
+    if flag in _LOWER or flag in {"limit": {"-1", "-1.0"}, "lower_limit": _YES}.get(role, ()):
+        return LowerLimit.side
+    raise CellError(f"has the limit flag {cell!r}; write upper or lower, or leave it empty", row)
+
+
+def role_of(name: str, stem: str = "") -> str | None:
+    """What a column of this name says about the values named ``stem``; with none, about any.
+
+    >>> role_of("flux_err", "flux"), role_of("e_Flux", "flux"), role_of("Units"), role_of("flux")
+    ('sigma', 'sigma', 'unit', None)
+    """
+    name, stem = (
+        normalise(re.sub(r"\+$", "plus", re.sub("(?<!/)-$", "minus", name))),
+        normalise(stem),
+    )
+    if stem and name in (f"e_{stem}", f"d{stem}"):
+        return "sigma"
+    rests = [name.removeprefix(stem), name.removesuffix(stem)]
+    roles = [_ROLES.get(re.sub("[_.]", "", rest)) for rest in rests if not stem or rest != name]
+    return next(filter(None, roles), None)
+
+
+def gather(
+    columns: Sequence[Column], values: Sequence[Column], places: Collection[Column] = ()
+) -> tuple[list[Quantity], list[Column]]:
+    """A `Quantity` for each of ``values`` and then of ``places``, and the columns left over.
+
+    A column with a bare name such as ``sigma`` belongs to the only value, or, if the name is
+    repeated, to the value that it follows. It never belongs to a place, such as a time.
+    """
+    quantities = {column: Quantity(column) for column in (*values, *places)}
+    left, previous = [], None
+    for column in columns:
+        if column in quantities:
+            previous = column
+            continue
+        role = role_of(column.name)
+        owners = [] if role else [owner for owner in quantities if role_of(column.name, owner.name)]
+        if len(owners) > 1:  # T_err is not the error of t
+            owners = [o for o in owners if o.name in re.split(r"[\s_-]", column.name)] or owners
+            owners = owners if len(owners) == 1 else []
+        if owners:
+            role = role_of(column.name, owners[0].name)
+        elif role and len(values) == 1:
+            owners = [values[0]]
+        elif role and previous and sum(other.key == column.key for other in columns) > 1:
+            owners = [previous]
+        if owners and role:
+            quantities[owners[0]].add(role, column)
+        else:
+            left.append(column)
+    for quantity in quantities.values():
+        if ("minus" in quantity.others) != ("plus" in quantity.others):
+            name = quantity.value.name
+            raise InputError(f"has only one of the error bars of {name}; give minus and plus")
+    return list(quantities.values()), left
+
+
+def check_unused(columns: Sequence[Column]) -> None:
+    """Refuse to pass over a column that seems to hold an error bar, a limit flag or a unit."""
+    for column in columns:
+        cells = {cell.lower() for cell in set(column.cells)} - MISSING
+        words = set(re.split(r"[\W_\d]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", column.name).lower()))
+        named = role_of(column.name) or words & _TELLING or re.search("err(or)?$|^err", column.key)
+        if cells and (named or cells & (_UPPER | _LOWER) - {"ul", "ll"}):
+            raise InputError(
+                f"the column {column.name!r} seems to hold an error bar, a limit or a unit, but of "
+                "no quantity that can be used; name it as NAME_sigma, NAME_minus, NAME_plus, "
+                "NAME_limit or NAME_unit, or remove it"
+            )
