@@ -17,7 +17,7 @@ _HOMES = {
     "execution.cluster": ["cluster"],
     "execution.simulation_files": ["simulate"],
     "workflows.catalogue": ["catalogue"],
-    "problems.giant.archives": ["read_catalogue"],
+    "problems.catalogues": ["read_catalogue"],
     "workflows.compare": ["calibrate", "compare", "degeneracy"],
     "workflows.invert": ["invert"],
     "methods.mcmc.torch_op": ["TorchOp"],

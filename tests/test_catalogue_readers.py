@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from astropy.table import Table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import shared
@@ -39,13 +40,31 @@ a      , 5000 , 9 , 9 , -1  , -1  , -1  , 1.2 , 0.1 , 0.1
 b      , 5000 , 9 , 9 , 0.0 , 3.9 , 0.0 , 1.2 , 0.1 , 0.1
 """
 FIELDS = "".join(
-    f'<FIELD name="Planet {what}{part} [{unit}]"/>'
+    f'<FIELD name="Planet {what}{part} [{unit}]" datatype="double"/>'
     for what, unit in (("Mass", "Mjup"), ("Radius", "Rjup"))
     for part in ("", " - Upper Unc", " - Lower Unc")
 )
-VOTABLE = f"""<?xml version="1.0"?><VOTABLE xmlns="urn:x"><TABLE><FIELD name="Planet Name"/>{FIELDS}
-<TABLEDATA><TR><TD>Good b</TD><TD>1</TD><TD>0.2</TD><TD>0.1</TD><TD>1.2</TD><TD>0.1</TD><TD>0.1</TD></TR>
-<TR><TD>a</TD><TD/><TD/><TD/><TD>1.2</TD><TD>0.1</TD><TD>0.1</TD></TR></TABLEDATA></TABLE></VOTABLE>"""
+VOTABLE = f"""<?xml version="1.0"?><VOTABLE version="1.4"><RESOURCE><TABLE>
+<FIELD name="Planet Name" datatype="char" arraysize="*"/>{FIELDS}<DATA><TABLEDATA>
+<TR><TD>Good b</TD><TD>1</TD><TD>0.2</TD><TD>0.1</TD><TD>1.2</TD><TD>0.1</TD><TD>0.1</TD></TR>
+<TR><TD>a</TD><TD/><TD/><TD/><TD>1.2</TD><TD>0.1</TD><TD>0.1</TD></TR>
+</TABLEDATA></DATA></TABLE></RESOURCE></VOTABLE>"""
+FLAGS = """pl_name,default_flag,pl_bmassprov,pl_bmassj,pl_bmassjerr1,pl_bmassjerr2,pl_bmassjlim,pl_bmasse,pl_bmasseerr1,pl_bmasseerr2,pl_radj,pl_radjerr1,pl_radjerr2
+Good b,True,Mass,NA,NA,NA,NA,317.83,63.566,-31.783,1.2,0.1,-0.1
+Good b,False,Mass,2,0.2,-0.1,False,NA,NA,NA,1.2,0.1,-0.1
+c,TRUE,Mass,2,0.2,-0.1,True,NA,NA,NA,1.2,0.1,-0.1
+"""
+EARTH = "Good b,317.83,31.783,63.566,13.4507,1.12089\n"
+HEADER = "name,mass,mass_minus,mass_plus,radius,radius_sigma\n"
+IN_EARTH_UNITS = {
+    "headings": HEADER.replace("mass,", "mass [M_E],").replace("radius,", "radius (R_E),") + EARTH,
+    "suffixes": "name,mass_mearth,mass_mearth_minus,mass_plus_mearth,radius_Re,radius_sigma\n"
+    + EARTH,
+    "a second row": HEADER + ",M_earth,M_earth,M_earth,R_earth,R_earth\n" + EARTH,
+    "a labelled row": HEADER + "Units,Earth masses,,,Earth radii,\n" + EARTH,
+    "columns": HEADER.replace("\n", ",mass_unit,Radius Units\n") + EARTH.replace("\n", ",Me,Re"),
+    "a comment": "# Masses in Earth masses and radii in R_earth\n" + HEADER + EARTH,
+}
 
 
 @pytest.fixture(scope="module")
@@ -72,11 +91,34 @@ def read(problem, tmp_path, text, **options):
             ],
         ),
         (EU, ["minimum mass", "radius is not from a transit", "only a limit"]),
+        (FLAGS, ["not the archive's default", "mass is only a limit"]),
+        (
+            EU.replace("radius_measurement", "mass_detection").replace(
+                "Radial Velocity", "Transit"
+            ),
+            ["minimum mass", "mass is computed", "only a limit"],
+        ),
+        (
+            HEADER.replace("\n", ",radius_limit\n")
+            + "Good b,1,.1,.2,1.2,.1\na,<1,.1,.1,1,.1\nb,1,.1,.1,1,.1,upper",
+            ["mass is only a limit", "radius is only a limit"],
+        ),
+        *((text, []) for text in IN_EARTH_UNITS.values()),
         (TEPCAT, ["no mass", "only a limit"]),
         (VOTABLE, ["no mass"]),
         ("Planet;Mass;Mass lower;Mass upper;Radius;Radius err\nGood b;1;0,1;0,2;1,2;0,1\n", []),
     ],
-    ids=["nasa", "eu", "tepcat", "votable", "semicolons"],
+    ids=[
+        "nasa",
+        "eu",
+        "flags",
+        "older eu",
+        "limits",
+        *IN_EARTH_UNITS,
+        "tepcat",
+        "votable",
+        "semicolons",
+    ],
 )
 def test_each_layout_gives_measurements_and_reasons(giant, tmp_path, text, reasons):
     good, *others = read(giant, tmp_path, text)
@@ -85,6 +127,45 @@ def test_each_layout_gives_measurements_and_reasons(giant, tmp_path, text, reaso
     np.testing.assert_allclose(good.observations.error_bars, [[0.1, 0.1], [0.2, 0.1]], rtol=1e-4)
     for entry, reason in zip(others, reasons, strict=True):
         assert entry.observations is None and reason in entry.skipped
+
+
+@pytest.mark.parametrize("form", ["ascii.ecsv", "ascii.ipac", "votable"])
+@pytest.mark.parametrize("units", [("earthMass", "earthRad"), ("M_E", "R_E"), ("Mearth", "Rearth")])
+@pytest.mark.parametrize("text", [HEADER + EARTH, NASA], ids=["plain", "nasa"])
+@pytest.mark.filterwarnings("ignore")
+def test_units_in_a_files_own_header_are_used(giant, tmp_path, form, units, text):
+    table = Table.read(
+        text.replace("1.2,0.1,-0.1", "13.4507,1.12089,-1.12089"), format="csv", comment="#"
+    )
+    for column in table.itercols():
+        if column.dtype.kind == "f":
+            column.unit = units["rad" in column.name]
+    table.write(tmp_path / "table.txt", format=form)
+    good = bayesinv.read_catalogue(giant, tmp_path / "table.txt")[0]
+    assert good.name == "Good b"
+    np.testing.assert_allclose(good.observations.values, [1, 1.2], rtol=1e-4)
+    np.testing.assert_allclose(good.observations.error_bars, [[0.1, 0.1], [0.2, 0.1]], rtol=1e-4)
+
+
+def test_any_problem_has_the_plain_layout(tmp_path):
+    problem = bayesinv.Problem(
+        {"a": bayesinv.Uniform(0, 1)},
+        lambda p: {"depth": p["a"], "mass": p["a"]},
+        units={"depth": "m"},
+    )
+    text = "name,Depth [km],err,age,err,mass,err\nfirst,2,0.1,5,1,,\nsecond,,,5,1,,\n"
+    first, second = read(problem, tmp_path, text, equilibrium_temperature=False)
+    assert (first.observations.names, second.skipped) == (("depth",), "no measurement")
+    assert (first.observations.values, first.observations.sigmas) == (2000, 100)
+    with pytest.raises(InputError, match="equilibrium_temperature is not for this problem"):
+        read(problem, tmp_path, text, equilibrium_temperature=True)
+
+
+def test_a_limit_on_the_equilibrium_temperature_is_not_a_measurement(giant, tmp_path):
+    header, row = NASA.splitlines()[1:3]
+    text = f"{header},pl_eqt,pl_eqtlim\n{row},900,1\n{row.replace('Good', 'Other')},900,0"
+    limited, measured = read(giant, tmp_path, text, equilibrium_temperature=True)
+    assert len(limited.observations.names) == 2 and measured.observations.values[2] == 900
 
 
 def test_the_equilibrium_temperature_is_used_only_when_asked(giant, tmp_path):
@@ -102,6 +183,15 @@ def test_the_equilibrium_temperature_is_used_only_when_asked(giant, tmp_path):
         ("name,mass,radius\nb,1,1\n", "needs the columns mass, mass_minus"),
         (VOTABLE[:-30], "not a whole VOTable"),
         ("a,b\n1,2", "no header"),
+        (HEADER.replace("mass,", "mass [M_p],") + EARTH, "mass: the unit 'M_p' does not fit"),
+        (HEADER.replace("\n", ",unit\n") + EARTH.replace("\n", ",Earth"), "'unit' seems to hold"),
+        (HEADER + EARTH + ",Me,Me,Me,Re,Re\n" + EARTH, "line 3 holds units"),
+        ("Planets, in Earth units\n" + HEADER + EARTH, "'Earth units' does not fit"),
+        (
+            "name,mass,mass_lower,mass_upper,radius,radius_err\nb,1,.9,1.1,1,.1",
+            "ends of an interval",
+        ),
+        (VOTABLE.replace("<TABLEDATA>", '<BINARY><STREAM href="rows.bin"/>'), "links to its rows"),
     ],
 )
 def test_a_bad_table_is_refused(giant, tmp_path, text, words):

@@ -13,9 +13,11 @@ from astropy.utils.masked import Masked
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayesinv import InputError
+from bayesinv import InputError, Prior, Uniform
 from bayesinv.core.measurements import Expected, LowerLimit, UpperLimit
 from bayesinv.io.measurements import read_measurements
+from bayesinv.problems.europa.magnetometer import read_flyby
+from bayesinv.problems.simulation_tables import read_simulation_table
 
 NAN = np.nan
 PINT = pint.UnitRegistry()
@@ -50,6 +52,7 @@ VARIANTS = {
     "Unit (SI)": "observable,value,sigma,Unit (SI)\nk2,0.54,1e-4,\nk2_lag,2.5,.25,deg\nlibration,2.4405,.01,km",
     "unit by the name": CLEAN.replace("libration,2440.5,10", "libration [km],2.4405,0.01"),
     "the sigma's own unit": "observable,value,unit,sigma,sigma unit\nk2,0.54,,1e-4,\nk2_lag,2.5,deg,15,arcmin\nlibration,2.4405,km,10,m",
+    "unit in a comment": "# libration in km\n" + CLEAN.replace("2440.5,10", "2.4405,0.01"),
     "one sigma": CLEAN.replace("sigma", "Error (1-sigma)"),
     "markdown": "|" + CLEAN.replace(",", "|").replace("\n", "|\n|")[:-1],
     "one wide row": "k2,k2_err,k2_lag (deg),e_k2_lag,libration/km,libration_sigma [m]\n0.54,1e-4,2.5,0.25,2.4405,10",
@@ -164,6 +167,7 @@ def test_a_bad_row_is_named(read, row, words):
         (SERIES, "t,t_err,flux,flux_err\n1,1,1,1", "t is taken to be exact"),
         (SERIES, "time,flux,flux_err\n1,1,1", "needs t at each point"),
         (SERIES, "t,flux,flux_err\n1,1,1\n,2,1", "line 3: .* has no t"),
+        (SERIES, "# units: mJy\nt,flux,err\n1,1,1", "t: the unit 'mJy' does not fit|1 units for 3"),
         (SERIES, "t,flux,weight\n1,1,1", "'weight' seems to hold"),
         (SERIES, "t,flux,err\nd,ADU,ADU\n1,1,1", "'ADU' does not fit"),
         (SERIES, "t,flux,err\n1,1,1\nt [h],flux,err\n2,1,1", "other units"),
@@ -198,6 +202,9 @@ LIGHT_CURVES = {
     "a commented second row": "# t flux err\n# [h] [mJy] [mJy]\n12 1000 100\n48 3000 200",
     "a row above": "h;mJy;mJy\nt;flux;err\n12;1000;100\n48;3000;200",
     "a labelled comment": "# units: h, mJy, mJy\nt,flux,err\n12,1000,100\n48,3000,200",
+    "a general comment": "Night 1; all values in mJy\nt [h],flux,err\n12,1000,100\n48,3000,200",
+    "comments": "# t: time since noon [h]\n# Fluxes and errors in mJy.\nt,flux,err\n12,1000,100\n48,3000,200",
+    "suffixes": "t_h,flux_mJy,flux_err_mJy\n12,1000,100\n48,3000,200",
     "unit columns": "t,t_unit,flux,sigma,unit\n12,h,1,0.1,Jy\n2,d,3000,200,mJy",
     "generic names": "Flux, by night\nx,y,yerr\n0.5,1,0.1\n2,3,0.2",
     "ipac": "|t     |flux  |e_flux|\n|double|double|double|\n|h     |mJy   |mJy   |\n 12     1000   100\n 48     3000   200\n",
@@ -299,6 +306,54 @@ def test_a_damaged_table_is_read_or_refused(tmp_path_factory, sample, where, jun
         assert "observed.csv" in str(error)
     else:
         assert np.isfinite(found.values).any() and not (found.minus < 0).any()
+
+
+# Tables of simulations, and magnetometer files
+
+
+def test_a_table_of_simulations_is_converted_and_names_its_outputs_units(tmp_path):
+    prior = Prior({"a": Uniform(0, 1)}, units={"a": "km"})
+    (path := tmp_path / "t.csv").write_text(
+        "a [m],Heat,heat_unit,T(core),Radius (km)\n500,2,kW,3,4\n250,NA,,5,6\n100,7,W,8,9"
+    )
+    columns = {"a": [500, 250, 100] * u.m, "heat": [2, NAN, 0.007] * u.kW}
+    columns |= {"t(core)": [3, 5, 8], "radius": [4, 6, 9] * u.km}
+    for source in (path, columns, QTable(columns)):
+        found, units = read_simulation_table(source, prior, {"heat": "W"})
+        assert units == {"a": "km", "heat": "W", "t(core)": "", "radius": "km"}
+        wanted = [[0.5, 0.25, 0.1], [2000, NAN, 7], [3, 5, 8], [4, 6, 9]]
+        np.testing.assert_allclose([found[name] for name in units], wanted)
+    with pytest.raises(
+        InputError, match="a: the unit 'm' does not fit, since the problem states no"
+    ):
+        read_simulation_table(path, Prior({"a": Uniform(0, 1)}), {})
+    path.write_text("a,y,z,unit\n1,2,3,km")
+    with pytest.raises(InputError, match="'unit' seems to hold"):
+        read_simulation_table(path, prior, {})
+
+
+@pytest.mark.parametrize(
+    ("header", "field", "length"),
+    [
+        ("", 1, 1),
+        ("UTC,Bx (nT),B_y [nT],bz_nt,B,X (Re),Y [R_E],z_radii\r", 1, 1),
+        ("time,bx [T],by [T],bz [T],b,x_km,y [km],z (KM)\r", 1e-9, 1560),
+        ("time,bx,by,bz,b,x,y,z\rUTC,uT,uT,uT,uT,m,m,m\r", 1e-3, 1.56e6),
+    ],
+)
+def test_a_magnetometer_file_in_any_unit_with_bare_carriage_returns(
+    tmp_path, header, field, length
+):
+    position = np.array([[0.004 * second - 0.1, 1.3, 0.2] for second in range(50)])
+    rows = [
+        [f"1996-12-19T06:33:{second:02}.000", *(field * np.array([55, -173, -412, 450])), *place]
+        for second, place in enumerate(length * position)
+    ]
+    text = "\r".join(("," if header else "  ").join(map(str, row)) for row in rows)
+    (tmp_path / "pass.TAB").write_text(header + text, newline="")
+    flyby = read_flyby(tmp_path / "pass.TAB")
+    np.testing.assert_allclose(flyby.field, [[55, -173, -412]] * 5)
+    np.testing.assert_allclose(flyby.position, position.reshape(5, 10, 3).mean(axis=1))
 
 
 # Mappings

@@ -1,6 +1,7 @@
 """Numbers in whatever holds them: masked arrays, pandas, xarray, pint and astropy."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,18 @@ class Array(NamedTuple):
     """A Series' index or a DataArray's coordinates, by name."""
 
 
+@dataclass(frozen=True)
+class WithUnit:
+    """A number and its unit as text, read like a pint quantity. "" states no unit."""
+
+    magnitude: Any
+    units: str
+
+
 def as_array(given: Any) -> Array:
     """Raises TypeError or ValueError for anything that does not hold real numbers."""
+    if type(given) in (int, float):
+        return Array(np.array(float(given)), np.array(False))
     if hasattr(given, "coords") and hasattr(given, "attrs"):  # xarray
         inner = as_array(given.data)
         stated = unit_text(given.attrs.get("units", given.attrs.get("unit")))

@@ -1,7 +1,8 @@
 """Which columns of a table hold a value's error bars, limit flag and unit, told by their names."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 from bayesinv.core.errors import InputError
 from bayesinv.core.measurements import LowerLimit, UpperLimit
 from bayesinv.io.numbers import MISSING, CellError
-from bayesinv.io.tables import Column, normalise
-from bayesinv.io.units import agreed_unit
+from bayesinv.io.tables import Column, Spellings, normalise
+from bayesinv.io.units import agreed_unit, conversion, is_unit
 
 _ERRORS = ["sigma", "\N{GREEK SMALL LETTER SIGMA}", "sig", "err", "error", "unc", "uncertainty"]
 _ERRORS += ["sigmas", "errors", "uncertainties", "1sigma", "errorbar", "stderr", "standarderror"]
@@ -37,6 +38,7 @@ _ROLES = {  # by a name's words, in lower case and run together
 }
 _TELLING = {*_ERRORS, "unit", "units", "limit", "lim", "minus", "plus", "lower", "upper"}
 _TELLING |= {"var", "variance", "ivar", "weight", "weights", "cov", "covariance", "ci", "censored"}
+_FLAGS = ("limit", "upper_limit", "lower_limit")
 _NO = {*MISSING, "0", "0.0", "false", "f", "no", "n", "=", "detection", "detected", "measured"}
 _YES = {"1", "1.0", "true", "t", "yes", "y"}
 _UPPER = {"<", "<=", "≤", "upper", "upper limit", "upper_limit", "ul"}
@@ -77,21 +79,37 @@ class Quantity:
         }
         return [units[cell] for cell in stated.cells]
 
+    def adopt(
+        self, columns: Sequence[Column], roles: Collection[str] = ("unit", "sigma_unit", *_FLAGS)
+    ) -> None:
+        """Take those of the columns that are named as this quantity's, in one of the ``roles``."""
+        for column in columns:
+            if (role := role_of(column.name, self.value.name)) and role in roles:
+                self.add(role, column)
+
+    def limit(self, row: int) -> tuple[str, int]:
+        """A row's value without any < or > in front, and its `Limit.side`, or else 0."""
+        cell = self.value.cells[row]
+        sides = {
+            _side(c.cells[row], role, row) for role, c in self.others.items() if role in _FLAGS
+        }
+        if sign := _SIGN.match(cell):
+            cell, sides = cell[sign.end() :], sides | {_side(sign[1], "limit", row)}
+        if len(sides - {0}) > 1:
+            raise CellError("is marked as both an upper and a lower limit", row)
+        return cell, sum(sides)
+
     def limits(self) -> tuple[Sequence[str], NDArray]:
-        """The values without any < or > in front, and each row's `Limit.side`, or else 0."""
-        cells, sides = self.value.cells, np.zeros(len(self.value.cells), int)
-        if re.search("[<>≤≥]", "".join(cells)):
-            cells = list(cells)
-            for row, cell in enumerate(cells):
-                if sign := _SIGN.match(cell):
-                    cells[row], sides[row] = cell[sign.end() :], _side(sign[1], "limit", row)
-        for role in ("limit", "upper_limit", "lower_limit"):
-            for row, cell in enumerate(self.others[role].cells if role in self.others else ()):
-                if side := _side(cell, role, row):
-                    if sides[row] == -side:
-                        raise CellError("is marked as both an upper and a lower limit", row)
-                    sides[row] = side
-        return cells, sides
+        """`limit` for every row."""
+        cells = self.value.cells
+        if not (self.others.keys() & _FLAGS or re.search("[<>≤≥]", "".join(cells))):
+            return cells, np.zeros(len(cells), int)
+        cells, sides = zip(*map(self.limit, range(len(cells))), strict=True)
+        return cells, np.array(sides)
+
+
+def flag_is_set(cell: str) -> bool:
+    return cell.lower() not in _NO
 
 
 def _side(cell: str, role: str, row: int) -> int:
@@ -131,26 +149,27 @@ def gather(
     repeated, to the value that it follows. It never belongs to a place, such as a time.
     """
     quantities = {column: Quantity(column) for column in (*values, *places)}
-    left, previous = [], None
+    left, previous, keys = [], None, [column.key for column in columns]
     for column in columns:
         if column in quantities:
             previous = column
             continue
-        role = role_of(column.name)
+        role, repeated = role_of(column.name), keys.count(column.key) > 1
         owners = [] if role else [owner for owner in quantities if role_of(column.name, owner.name)]
         if len(owners) > 1:  # T_err is not the error of t
             owners = [o for o in owners if o.name in re.split(r"[\s_-]", column.name)] or owners
             owners = owners if len(owners) == 1 else []
         if owners:
             role = role_of(column.name, owners[0].name)
+        elif role and repeated:
+            owners = [previous] if previous else []
         elif role and len(values) == 1:
             owners = [values[0]]
-        elif role and previous and sum(other.key == column.key for other in columns) > 1:
-            owners = [previous]
         if owners and role:
             quantities[owners[0]].add(role, column)
         else:
             left.append(column)
+            previous = None
     for quantity in quantities.values():
         if ("minus" in quantity.others) != ("plus" in quantity.others):
             name = quantity.value.name
@@ -158,13 +177,52 @@ def gather(
     return list(quantities.values()), left
 
 
+def take_suffix_units(columns: Sequence[Column], units: Mapping[str, str]) -> None:
+    """Read a name such as ``period_s`` as ``period [s]``, if the table has no plain ``period``."""
+    keys = {column.key for column in columns}
+    for column in columns:
+        name, unit = with_suffix_unit(column.name, units)
+        if unit and not keys & {normalise(name), f"{normalise(name)}_max"}:
+            suffix = column.name[len(name) :]
+            for other in columns:  # period_s_err and period_err_s go with it
+                head, found, tail = other.name.partition(suffix)
+                if found and (other is column or role_of(head + tail, name)):
+                    other.name = head + tail
+                    other.state_unit(unit)
+
+
+def with_suffix_unit(heading: str, units: Mapping[str, str]) -> tuple[str, str]:
+    """The heading without an ending that is a unit of the quantity it names, and that unit."""
+    spellings = Spellings(units)
+    for gap in () if spellings.get(heading) else re.finditer("[_ ](?:in[_ ])?", heading[:100]):
+        stem, rest = heading[: gap.start()], heading[gap.end() :]
+        if (name := spellings.get(stem)) and units[name] and not role_of(rest):
+            for unit in (rest, rest.replace("_", " ")):
+                with suppress(InputError):
+                    if is_unit(unit) and conversion(unit, units[name]):
+                        return stem, unit
+    return heading, ""
+
+
+def is_error_or_unit(name: str) -> bool:
+    """Whether a column's name suggests an error bar, a limit flag or a unit, of any quantity."""
+    return bool(role_of(name) or _words(name) & _TELLING or re.search("(?i)err(or)?$|^err", name))
+
+
+def _words(name: str) -> set[str]:
+    return set(re.split(r"[\W_\d]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+
+
+def check_unused_units(columns: Sequence[Column]) -> None:
+    """Refuse to pass over a column of units."""
+    check_unused([column for column in columns if _words(column.name) & {"unit", "units"}])
+
+
 def check_unused(columns: Sequence[Column]) -> None:
     """Refuse to pass over a column that seems to hold an error bar, a limit flag or a unit."""
     for column in columns:
         cells = {cell.lower() for cell in set(column.cells)} - MISSING
-        words = set(re.split(r"[\W_\d]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", column.name).lower()))
-        named = role_of(column.name) or words & _TELLING or re.search("err(or)?$|^err", column.key)
-        if cells and (named or cells & (_UPPER | _LOWER) - {"ul", "ll"}):
+        if cells and (is_error_or_unit(column.name) or cells & (_UPPER | _LOWER) - {"ul", "ll"}):
             raise InputError(
                 f"the column {column.name!r} seems to hold an error bar, a limit or a unit, but of "
                 "no quantity that can be used; name it as NAME_sigma, NAME_minus, NAME_plus, "

@@ -30,12 +30,15 @@ def read_delimited(lines: list[str], recognise: Recogniser, wanted: str) -> Tabl
     width, names = len(headings), [normalise(split_unit(cell)[0]) for cell in headings]
     cells: list[str] = []
     numbers: list[int] = []
-    faults, first = {}, normalise(headings[0])[:1]
+    comments, faults, first = lines[:start], {}, normalise(headings[0])[:1]
     reader = _reader(lines[start + 1 :], delimiter, strict=True)
     try:
         for row in reader:
             row, line = [cell.strip() for cell in row], start + 1 + reader.line_num
-            if not any(row) or (row[0].startswith("#") and _COMMENT.match(row[0])):
+            if not any(row):
+                continue
+            if row[0].startswith("#") and _COMMENT.match(row[0]):
+                comments.append(lines[line - 1])
                 continue
             if row[0][:1].casefold() == first and _repeats(row, names, delimiter):
                 if _units(_headings(row, delimiter)) != _units(headings):
@@ -49,15 +52,15 @@ def read_delimited(lines: list[str], recognise: Recogniser, wanted: str) -> Tabl
             numbers.append(line)
     except csv.Error as error:
         raise InputError(f"line {start + 1 + reader.line_num}: {error}; check the quotes") from None
-    columns = [Column(*split_unit(cell), cells[i::width]) for i, cell in enumerate(headings)]
-    table = Table(columns, numbers, faults=faults)
+    columns = [Column.headed(cell, cells[i::width]) for i, cell in enumerate(headings)]
+    table = Table(columns, numbers, faults=faults, comments=comments[:_HEADER_WITHIN])
     _take_unit_rows(table, lines, start, delimiter)
     return table
 
 
 def _take_unit_rows(table: Table, lines: list[str], start: int, delimiter: str) -> None:
     """Read a row of units just under or over the header, which may be written as a comment."""
-    numeric = [any(map(is_number, column.cells[:200])) for column in table.columns]
+    numeric = [column.has_numbers for column in table.columns]
     below = range(start + 1, table.rows[:3][-1] if table.rows else 0)
     for index in (*range(max(start - 1, 0), start), *below):
         cells = _split(_UNITS_LABEL.sub(r"\1", lines[index]), delimiter)
@@ -73,9 +76,10 @@ def _take_unit_rows(table: Table, lines: list[str], start: int, delimiter: str) 
                     f"line {index + 1} has {len(cells)} units for {len(numeric)} columns; "
                     "give one for each, with - for none"
                 )
-            for column, cell, has_numbers in zip(table.columns, cells, numeric, strict=False):
-                if has_numbers and cell.lower() not in MISSING:
+            for column, cell in zip(table.columns, cells, strict=False):
+                if cell.lower() not in (*MISSING, "unit", "units"):
                     column.state_unit(cell)
+            table.comments = [line for line in table.comments if line != lines[index]]
             table.drop(index + 1)
 
 

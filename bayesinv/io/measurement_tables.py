@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.measurements import Measurements
-from bayesinv.io.columns import Quantity, check_unused, gather, role_of
+from bayesinv.io.columns import (
+    Quantity,
+    check_unused,
+    gather,
+    role_of,
+    take_suffix_units,
+    with_suffix_unit,
+)
+from bayesinv.io.comments import commented_units
 from bayesinv.io.numbers import CellError, is_number, not_a_number
 from bayesinv.io.points import Names, Points, Stated, assemble
 from bayesinv.io.table_sources import variable_column, variables_table
@@ -30,6 +38,7 @@ def header_score(names: Names, headings: list[str]) -> float:
         return np.inf
     if any(map(is_number, headings)):
         return 0
+    headings = [with_suffix_unit(heading, names.units)[0] for heading in headings]
     known = [
         heading
         for heading in headings
@@ -43,6 +52,7 @@ def from_table(table: Table, names: Names) -> Measurements:
     table.check_rows()
     if not table.rows:
         raise InputError("has no measurement; add a row with a value and its sigma")
+    take_suffix_units(table.columns, names.units)
     label = _first(table, [key for key in _OBSERVABLE if not names.place(key)])
     value = _first(table, _VALUE)
     if label and value and (label.key.startswith("observable") or _names_outputs(label, names)):
@@ -92,11 +102,13 @@ def _long_form(table: Table, label: Column, value: Column, names: Names) -> Meas
     (quantity, *where), unused = gather(columns, [value], list(places.values()))
     remarks = _check_rest(where, unused)
     outputs, groups = {}, defaultdict(list)
+    commented = dict(commented_units(table.comments, list(names.expected.shapes)))
     for row, cell in enumerate(label.cells):
         if cell not in outputs:
             typed, unit = (cell, "") if names.find(cell) else split_unit(cell)
             with located(table.place(row)):
-                outputs[cell] = (*names.output(typed), unit)
+                name, element = names.output(typed)
+                outputs[cell] = name, element, agreed_unit(name, unit, commented.get(name, ""))
         name, element, unit = outputs[cell]
         groups[name, element is None, unit].append(row)
     whole = _points(table, "", quantity, dict(zip(places, where, strict=True)), label.cells)
@@ -164,7 +176,7 @@ def _value_columns(columns: Sequence[Column], names: Names) -> dict[Column, tupl
     if not any(shapes.get(name) != () for name, _ in outputs.values()):
         rest = [c for c in columns if c.name and c not in outputs and not role_of(c.name)]
         generic = [column for column in rest if column.key in ("y", *_VALUE)]
-        numeric = [column for column in rest if any(map(is_number, column.cells[:200]))]
+        numeric = [column for column in rest if column.has_numbers]
         if len(generic) == len(series) == 1:
             outputs[generic[0]] = series[0], None
         elif names.expected.any_output and not outputs:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, unknown
 from bayesinv.core.measurements import Expected, Measurements
+from bayesinv.io.numbers import CellError
 from bayesinv.io.tables import Spellings
-from bayesinv.io.units import conversion, same_unit
+from bayesinv.io.units import convert, same_unit
 
 MAX_POINTS = 5_000_000
 _ELEMENT = re.compile(r"(.*?) ?\[(\d{1,9})\]")
@@ -56,6 +57,7 @@ class Names:
 
     def __init__(self, expected: Expected) -> None:
         self.expected = expected
+        self.units = {grid: unit for grid, unit, _ in expected.axes.values()} | {**expected.units}
         self._outputs = Spellings(expected.shapes)
         self._all = Spellings([*expected.shapes, *self.places])
 
@@ -258,14 +260,7 @@ def _in_unit(
     radius: float | None = None,
     shift: bool = True,
 ) -> NDArray:
-    """``shift`` applies an offset, such as that of degrees Celsius, which an error bar lacks."""
-    result, units = np.array(stated.numbers, float), np.array(stated.unit, object)
-    for unit in [stated.unit] if isinstance(stated.unit, str) else dict.fromkeys(stated.unit):
-        chosen = (units == unit) & ~np.isnan(result)
-        try:
-            scale, offset = conversion(unit, wanted, radius) if chosen.any() else (1.0, 0.0)
-        except InputError as error:
-            raise points.error(int(chosen.argmax()), f"{name}: {error}") from None
-        with np.errstate(over="ignore"):
-            result[chosen] = result[chosen] * scale + offset * shift
-    return result
+    try:
+        return convert(stated.numbers, stated.unit, wanted, radius, shift)
+    except CellError as error:
+        raise points.error(error.row, f"{name}: {error}") from None

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from bayesinv.core.errors import InputError
+from bayesinv.io.columns import is_error_or_unit, role_of
+from bayesinv.io.comments import commented_units
 from bayesinv.io.delimited import Recogniser, read_delimited
-from bayesinv.io.tables import Column, Table, split_unit
+from bayesinv.io.tables import Column, Table
 from bayesinv.io.units import unit_text
 
 _IPAC = re.compile(r"(?:(?:\\.*|[ \t]*)\n)*(?:\|.*\n){1,4}(?:[ \t]*\n)*[^|\n]+(?:\n|$)")
@@ -19,6 +21,21 @@ _IPAC = re.compile(r"(?:(?:\\.*|[ \t]*)\n)*(?:\|.*\n){1,4}(?:[ \t]*\n)*[^|\n]+(?
 
 def parse_table(text: str, recognise: Recogniser, wanted: str) -> Table:
     """The table in a file's text, whose format is told by how it starts and not by its name."""
+    table = _parse(text, recognise, wanted)
+    names, general = [column.name for column in table.columns], []
+    for name, unit in commented_units(table.comments, names):
+        if name:
+            table.columns[names.index(name)].state_unit(unit)
+        else:
+            general.append(unit)
+    for column in table.columns if general else ():
+        in_cells = any("unit" in (role_of(name), role_of(name, column.name)) for name in names)
+        if not (column.unit or in_cells or is_error_or_unit(column.name)):
+            column.unit = general[0]
+    return table
+
+
+def _parse(text: str, recognise: Recogniser, wanted: str) -> Table:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.startswith("# %ECSV"):
         return _through_astropy("ECSV", text.split("\n"), format="ascii.ecsv")
@@ -73,7 +90,7 @@ def variable_column(name: str, variable: Any) -> Column:
 def _column(heading: Any, values: Any, unit: Any) -> Column:
     if np.asarray(values).dtype.kind == "m":
         values, unit = values / np.timedelta64(1, "s"), "s"
-    column = Column(*split_unit(str(heading)), _cells(values))
+    column = Column.headed(str(heading), _cells(values))
     column.state_unit(unit_text(unit))
     return column
 
@@ -107,4 +124,6 @@ def _through_astropy(kind: str, content: Any, **options: Any) -> Table:
     except Exception as error:  # its readers raise errors of many kinds
         reason = str(error).partition("\n")[0][:200]
         raise InputError(f"is not a whole {kind} table ({reason}); save it again") from None
-    return as_table(source)
+    table = as_table(source)
+    table.comments = [str(comment) for comment in source.meta.get("comments", ())]
+    return table

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError
 from bayesinv.io.files import PathLike, atomic
-from bayesinv.io.numbers import MISSING, CellError, Numbers
+from bayesinv.io.numbers import MISSING, CellError, Numbers, is_number
 from bayesinv.io.units import agreed_unit
 
 _DELIMITERS = ",;\t| "
@@ -22,6 +22,7 @@ _SAMPLE = 1000
 _WITH_UNIT = re.compile(  # y[3] is an element of y, but k2 [1] has the unit 1
     r"([^\[(/]+?(?:\[\d+\])?)\s*(?:(?:(?<=\s)\[|\[(?!\d+\]))(.*)\]|\((.*)\)|/(.+))"
 )
+_FUNCTION = re.compile(r"(?i)(?:log\d*|ln|exp|sqrt|sin|cos|tan|abs|re|im|real|imag)\(")
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's error, as #DIV/0!
 
 
@@ -74,7 +75,8 @@ def split_unit(heading: str) -> tuple[str, str]:
     >>> split_unit("mass [M_earth]"), split_unit("v (km/s)"), split_unit("y[3]")
     (('mass', 'M_earth'), ('v', 'km/s'), ('y[3]', ''))
     """
-    if match := _WITH_UNIT.fullmatch(heading := heading.strip()[:200]):
+    heading = heading.strip()[:200]
+    if (match := _WITH_UNIT.fullmatch(heading)) and not _FUNCTION.match(heading):
         return match[1].rstrip(" _,"), (match[2] or match[3] or match[4] or "").strip()
     return heading, ""
 
@@ -86,10 +88,20 @@ class Column:
     unit: str
     """What the heading, a row of units or the file's header states; "" if none does."""
     cells: Sequence[str]
+    heading: str = ""
+
+    @classmethod
+    def headed(cls, heading: str, cells: Sequence[str]) -> "Column":
+        return cls(*split_unit(heading), cells, heading.strip())
 
     @property
     def key(self) -> str:
         return normalise(self.name)
+
+    @property
+    def has_numbers(self) -> bool:
+        """Whether any of its first cells is a number, or a limit such as <3."""
+        return any(is_number(cell.lstrip("<>≤≥= ")) for cell in self.cells[:200])
 
     def state_unit(self, unit: str) -> None:
         """Take a unit from another part of the file, which must agree with any already stated."""
@@ -107,6 +119,8 @@ class Table:
     """What those numbers count: the lines of a text file, or else rows."""
     faults: dict[int, str] = field(default_factory=dict)
     """For a row whose cells cannot be matched to the columns, why not."""
+    comments: list[str] = field(default_factory=list)
+    """The title and the comment lines."""
 
     def place(self, row: int) -> str:
         return f"{self.counted} {self.rows[row]}"

@@ -7,12 +7,16 @@ if every way to mend its case gives the same unit.
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from bayesinv.core.errors import InputError
+from bayesinv.io.numbers import CellError
 
 _NONE = {"-", "--", "---", "1", "none", "dimensionless", "unitless", "n/a", "na"}
 _DEFINITIONS = [
@@ -83,7 +87,7 @@ def conversion(given: str, wanted: str, radius: float | None = None) -> tuple[fl
     goals = list(_readings(wanted or "1", False)) or list(_readings(wanted, True))
     if not goals and given.lower() == wanted.lower() and not re.search(r"(?i)\b[mp]", given):
         return 1.0, 0.0  # a unit of the user's own, with no prefix that case could change
-    if given == "SI" and goals:
+    if given == "SI" and goals and not _angles(goals[0][1]):  # SI allows degrees beside radians
         return 1 / _registry().Quantity(goals[0][0], goals[0][1]).to_base_units().magnitude, 0.0
     for any_case in (False, True):
         fits = {
@@ -105,6 +109,29 @@ def conversion(given: str, wanted: str, radius: float | None = None) -> tuple[fl
             "give a pure number, or state the model's unit in the problem's units"
         )
     raise InputError(f"the unit {given!r} does not fit; give it in {wanted} or a unit of that kind")
+
+
+def convert(
+    numbers: NDArray,
+    given: str | Sequence[str],
+    wanted: str,
+    radius: float | None = None,
+    shift: bool = True,
+) -> NDArray:
+    """Numbers in ``wanted``, from one unit or one for each.
+
+    ``shift`` applies any offset, such as that of degrees Celsius, which an error bar lacks.
+    """
+    result, units = np.array(numbers, float), np.array(given, object)
+    for unit in [given] if isinstance(given, str) else dict.fromkeys(given):
+        chosen = (units == unit) & ~np.isnan(result)
+        try:
+            scale, offset = conversion(unit, wanted, radius) if chosen.any() else (1.0, 0.0)
+        except InputError as error:
+            raise CellError(str(error), int(chosen.argmax())) from None
+        with np.errstate(over="ignore"):
+            result[chosen] = result[chosen] * scale + offset * shift
+    return result
 
 
 def is_unit(text: str) -> bool:

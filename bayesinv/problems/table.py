@@ -41,9 +41,8 @@ def table_problem(
     """
     prior = prior if isinstance(prior, Prior) else Prior(prior, units=units)
     with located(table if isinstance(table, str | os.PathLike) else "table"):
-        if isinstance(table, str | os.PathLike):
-            table = read_simulation_table(table, prior, units or ())
-        lookup = _Lookup(prior, {str(name): np.asarray(table[name]) for name in table})
+        columns, units = read_simulation_table(table, prior, units or {})
+        lookup = _Lookup(prior, columns)
     return Problem(
         prior,
         _Emulated(Problem(prior, lookup, units=units, about=About("table")), lookup, training),

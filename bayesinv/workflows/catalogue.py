@@ -32,7 +32,7 @@ from bayesinv.io.tables import write_rows
 from bayesinv.methods.importance import Library
 from bayesinv.methods.job import CHAINS, DEFAULT_DRAWS
 from bayesinv.methods.smc import sampler as smc
-from bayesinv.problems.giant.archives import Entry, read_catalogue
+from bayesinv.problems.catalogues import Entry, read_catalogue
 from bayesinv.workflows.invert import LEAST_DRAWS
 
 MOST_DRAWS = 100_000

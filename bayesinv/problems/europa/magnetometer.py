@@ -9,23 +9,20 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located
+from bayesinv.io.columns import Quantity, check_unused_units, with_suffix_unit
 from bayesinv.io.files import PathLike, read_text
-from bayesinv.io.tables import Numbers, read_rows, write_rows
+from bayesinv.io.table_sources import parse_table
+from bayesinv.io.tables import normalise, write_rows
+from bayesinv.io.units import convert
 from bayesinv.physics.plasma.mhd import RADIUS
 from bayesinv.problems.europa.flybys import Flyby
 
 MAX_BYTES = 100_000_000
 _COLUMNS = ("time", "bx", "by", "bz", "x", "y", "z")
 _PDS = ("time", "bx", "by", "bz", "b", "x", "y", "z")
-_ALIASES = dict.fromkeys(
-    ["utc", "spacecraft_event_time", "scet", "timestamp", "date", "datetime"], "time"
-)
-_ALIASES |= {
-    f"{name}_{left}{unit}{right}": name
-    for name in _COLUMNS[1:]
-    for unit in (["nt"] if name[0] == "b" else ["re", "r_e", "radii"])
-    for left, right in ("()", "[]", ("", ""))
-} | {f"b_{axis}": f"b{axis}" for axis in "xyz"}
+_TIMES = ("time", "utc", "spacecraft_event_time", "scet", "timestamp", "date", "datetime")
+_UNITS = dict.fromkeys(("bx", "by", "bz", "b_x", "b_y", "b_z"), "nT") | dict.fromkeys("xyz", "km")
+_EUROPA_RADII = re.compile(r"(?i)[\[(]?(?:r_?e(?:u|ur|uropa)?|(?:europa[ _])?radi(?:i|us))[\])]?")
 _OTHER_FRAMES = re.compile(
     r"_(SYS3|ESPRH|EPHIB|IAU|JSO|JSE|JSM|IRC|GPHIO|CPHIO|IPHIO)", re.IGNORECASE
 )
@@ -78,42 +75,75 @@ def write_flyby(flyby: Flyby, path: PathLike) -> None:
 
 
 def _samples(text: str) -> tuple[NDArray, NDArray]:
-    """Seconds, and a table of the field and the position."""
-    head, added = text[:20_000], 0
-    first = re.search(r'^[ \t"]*\d{4}-\d\d-\d\d.*', head, re.MULTILINE)
-    if first and not re.search(
-        r"\bb_?(x|r|theta)(\b|_)", head[: first.start()], re.IGNORECASE
-    ):  # as PDS has it
-        delimiter = next((mark for mark in ";," if first[0].count(mark) >= 6), " ")
-        if len(first[0].strip(" ;,\r").split(delimiter.strip() or None)) != len(_PDS):
-            raise InputError(
-                f"has no header, and not the eight columns {', '.join(_PDS)}; {_FRAME}"
-            )
-        text, added = f"{text[: first.start()]}{delimiter.join(_PDS)}\n{text[first.start() :]}", 1
-    try:
-        rows = read_rows(text, [_COLUMNS], _ALIASES)
-    except InputError as error:
-        raise InputError(f"{error}; {_FRAME}") from None
-    number = Numbers([row.cells[name] for row in rows[:200] for name in _COLUMNS[1:]])
-    times, table = np.empty(len(rows)), np.empty((len(rows), 6))
-    for i, (line, cells, fault) in enumerate(rows):
+    """Seconds, and a table of the field in nT and the position in Europa radii."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    headed = _with_header(text)
+    wanted = f"the columns {', '.join(_COLUMNS)}; {_FRAME}"
+    table = parse_table(headed, _is_header, wanted)
+    if headed != text:
+        table.rows = [line - 1 for line in table.rows]
+    table.check_rows()
+    if not _is_header([column.name for column in table.columns]):
+        raise InputError(f"has no header that names {wanted}")
+    for column in table.columns:
+        name, unit = _meaning(column.name)
+        if name in _COLUMNS:
+            column.name = name
+            column.state_unit(unit)
+    stamps, *columns = filter(None, map(table.get, _COLUMNS))
+    rest, components = list(table.columns), []
+    for column in columns:
+        quantity = Quantity(column)
+        quantity.adopt(table.columns, roles=["unit"])
+        rest = [other for other in rest if other not in quantity.others.values()]
+        values, units = table.numbers(column), quantity.units(column)
+        with located(column.name):
+            components.append(_in_own_units(column.name, values, units))
+    check_unused_units(rest)
+    times = np.empty(len(table.rows))
+    for row, cell in enumerate(stamps.cells):
         try:
-            if fault:
-                raise InputError(fault)
-            moment = datetime.fromisoformat(cells["time"])
-            times[i] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-            table[i] = [
-                np.nan if cells[n].lower() in ("", "nan") else number(cells[n])
-                for n in _COLUMNS[1:]
-            ]
-        except InputError as error:
-            raise InputError(f"line {line - added}: {error}") from None
+            moment = datetime.fromisoformat(cell)
         except ValueError:
             raise InputError(
-                f"line {line - added}: cannot read the time {cells['time']!r}; "
+                f"{table.place(row)}: cannot read the time {cell!r}; "
                 "write it as 1996-12-19T06:33:27.948"
             ) from None
-    return times, table
+        times[row] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return times, np.column_stack(components)
+
+
+def _with_header(text: str) -> str:
+    """The archive's own tables have no header, so one is put in front of their first sample."""
+    first = re.search(r'^[ \t"]*\d{4}-\d\d-\d\d.*', text[:20_000], re.MULTILINE)
+    if not first or re.search(r"(?i)\bb_?(x|r|theta)(\b|_)", text[: first.start()]):
+        return text
+    delimiter = next((mark for mark in ";," if first[0].count(mark) >= 6), " ")
+    if len(first[0].strip(" ;,").split(delimiter.strip() or None)) != len(_PDS):
+        raise InputError(f"has no header, and not the eight columns {', '.join(_PDS)}; {_FRAME}")
+    return f"{text[: first.start()]}{delimiter.join(_PDS)}\n{text[first.start() :]}"
+
+
+def _is_header(headings: list[str]) -> bool:
+    return set(_COLUMNS) <= {_meaning(heading)[0] for heading in headings}
+
+
+def _meaning(heading: str) -> tuple[str, str]:
+    """Our name for a column, and any unit that ends its heading, as in x_km."""
+    if heading[1:2] in "_ " and _EUROPA_RADII.fullmatch(heading[2:]):
+        return heading[0].lower(), heading[2:]
+    stem, unit = with_suffix_unit(heading, _UNITS)
+    return "time" if normalise(stem) in _TIMES else normalise(stem).replace("b_", "b"), unit
+
+
+def _in_own_units(name: str, values: NDArray, stated: str | list[str]) -> NDArray:
+    if _UNITS[name] == "nT":
+        return convert(values, stated, "nT")
+    units = [stated] * len(values) if isinstance(stated, str) else stated
+    # Beside Europa, R_E is its radius and not Earth's.
+    lengths = ["" if _EUROPA_RADII.fullmatch(unit) else unit for unit in units]
+    values = np.where(np.isclose(np.abs(values), 999.99999, 0, 1e-6), np.nan, values)  # a fill
+    return convert(values, lengths, f"{RADIUS:g} km")
 
 
 def _check_units(time: NDArray, field: NDArray, position: NDArray) -> None:

@@ -1,48 +1,42 @@
-"""Tables of many objects: the exoplanet archives as downloaded, or a plain table.
+"""Catalogues of planets: the exoplanet archives as downloaded, or a plain table.
 
-Every row becomes either observations or a reason why it has none. Minimum masses, limits and
-values computed from a model or a relation are not measurements.
+Minimum masses, limits and values computed from a model or a relation are not measurements, so a
+row that has only those is skipped.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
-from xml.etree import ElementTree
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-from bayesinv.core.errors import InputError, located
+from bayesinv.core.errors import InputError
 from bayesinv.core.observations import Observations, observe
 from bayesinv.core.problem import Problem
-from bayesinv.io.files import PathLike, read_text
-from bayesinv.io.tables import Numbers, Row, normalise, read_rows
+from bayesinv.io.columns import Quantity, check_unused_units, flag_is_set, role_of
+from bayesinv.io.numbers import MISSING
+from bayesinv.io.tables import Table
+from bayesinv.io.units import conversion
+from bayesinv.problems.catalogues import Catalogues, Layout, Plot, Reading, plain_quantities, reader
 
-MAX_BYTES = 200_000_000
-MAX_ROWS = 200_000
 ASSUMED_TEMPERATURE_ERROR = 0.05
 """Of an equilibrium temperature that a table gives without an error bar."""
 _EQUILIBRIUM = "equilibrium_temperature"
-_BLANK = {"", "nan", "inf", "-inf", "null", "none", "na", "n/a", "-", "--"}
+_REQUIRED = ("mass", "radius")
 
 
-class Entry(NamedTuple):
-    row: int
-    """The line of the file, or in a VOTable the number of the row."""
-    name: str
-    observations: Observations | None
-    skipped: str = ""
-
-
-class _Quantity(NamedTuple):
-    """The columns of a value and of its lower and upper errors."""
+class _Columns(NamedTuple):
+    """Where an archive keeps a value and its errors, and the unit that it uses for them."""
 
     value: str
-    minus: str
-    plus: str
-    unit: str = ""
+    unit: str
+    minus: str = ""
+    plus: str = ""
+    """With no names for these, they are the two columns after the value: plus, then minus."""
 
 
-class _Layout(NamedTuple):
-    name: str
-    quantities: dict[str, list[_Quantity]]
+class _Archive(NamedTuple):
+    signature: tuple[str, ...]
+    """Columns that tell it from the others. The first holds the planets' names."""
+    quantities: dict[str, list[_Columns]]
     """For each observable, its columns in order of preference."""
     vet: Callable[[Mapping[str, str]], str] = lambda cells: ""
     """Why a row's values are not measurements, if they are not."""
@@ -50,23 +44,17 @@ class _Layout(NamedTuple):
 
 def _vet_nasa(cells: Mapping[str, str]) -> str:
     provenance = cells.get("pl_bmassprov", "").lower()
-    flagged = [key for key, flag in cells.items() if key.endswith("lim") and flag.strip("0.")]
-    if cells.get("default_flag", "1").startswith("0"):
+    references = cells.get("pl_radj_reflink", "") + cells.get("pl_rade_reflink", "")
+    if cells.get("default_flag") and not flag_is_set(cells["default_flag"]):
         return "not the archive's default solution for this planet"
     if provenance == "msini":
         return "only a minimum mass, M sin i"
     if provenance.startswith("m-r") or cells.get("discoverymethod") == "Imaging":
         return "the mass is computed from a relation or a model"
-    if (
-        "calculated"
-        in (cells.get("pl_radj_reflink", "") + cells.get("pl_rade_reflink", "")).lower()
-    ):
+    if "calculated" in references.lower():
         return "the radius is computed from a relation"
-    for prefixes, quantity in (
-        (("pl_bmass", "pl_mass"), "mass"),
-        (("pl_radj", "pl_rade"), "radius"),
-    ):
-        if any(key.startswith(prefixes) for key in flagged):
+    for quantity in _REQUIRED:
+        if any(flag_is_set(cells.get(f"{c.value}lim", "")) for c in _NASA.quantities[quantity]):
             return f"the {quantity} is only a limit"
     if "pl_bmassprov" not in cells and not any(key.startswith("pl_mass") for key in cells):
         return "without the pl_bmassprov column, the mass may be a minimum or computed"
@@ -75,186 +63,164 @@ def _vet_nasa(cells: Mapping[str, str]) -> str:
 
 def _vet_exoplanet_eu(cells: Mapping[str, str]) -> str:
     mass, minimum = cells["mass"], cells.get("mass_sini", "")
-    how = {key: cells.get(f"{key}_measurement_type", "") for key in ("mass", "radius")}
-    transits = "Transit" in how["radius"] + cells.get("detection_type", "Transit")
-    if cells.get("planet_status") == "Retracted":
+    how = {  # older exports say "detection" for "measurement"
+        key: (
+            cells.get(f"{key}_measurement_type") or cells.get(f"{key}_detection_type", "")
+        ).lower()
+        for key in _REQUIRED
+    }
+    transits = "transit" in how["radius"] + cells.get("detection_type", "transit").lower()
+    if cells.get("planet_status", "").lower() == "retracted":
         return "retracted"
     # The two are rightly equal for a planet that is seen edge on.
     if minimum and (not mass or (mass == minimum and not transits)):
         return "only a minimum mass, M sin i"
-    if how["mass"] == "Theoretical" or (how["mass"] == "Spectrum" and not transits):
+    if how["mass"] == "theoretical" or (how["mass"] == "spectrum" and not transits):
         return "the mass is computed from a relation or a model"
-    if cells["radius"] and (how["radius"] in ("Theoretical", "Flux") or not transits):
+    if cells["radius"] and (how["radius"] in ("theoretical", "flux") or not transits):
         return "the radius is not from a transit, so it may be computed"
     return ""
 
 
-def _nasa(stem: str, unit: str = "") -> _Quantity:
-    return _Quantity(stem, f"{stem}err2", f"{stem}err1", unit)
-
-
-def _eu(stem: str) -> list[_Quantity]:
-    return [_Quantity(stem, f"{stem}_error_min", f"{stem}_error_max")]
-
-
-def _tepcat(stem: str) -> list[_Quantity]:
-    """Its error columns share a few names, and are told apart by the value that they follow."""
-    return [_Quantity(stem, f"{stem}+2", f"{stem}+1")]
-
-
-def _planets(stem: str, unit: str) -> list[_Quantity]:
-    parts = ("", "lower unc ", "upper unc ")
-    return [_Quantity(*(normalise(f"{stem} {part}[{unit}]") for part in parts))]
-
-
-_ARCHIVES = {
-    ("pl_name",): _Layout(
-        "pl_name",
-        {
-            "mass": [
-                _nasa(f"pl_{best}mass{letter}", unit)
-                for best in ("b", "")
-                for letter, unit in (("j", ""), ("e", "M_earth"))
-            ],
-            "radius": [_nasa("pl_radj"), _nasa("pl_rade", "R_earth")],
-            _EQUILIBRIUM: [_nasa("pl_eqt")],
-        },
-        _vet_nasa,
-    ),
-    ("name", "mass", "radius", "mass_sini"): _Layout(
-        "name",
-        {"mass": _eu("mass"), "radius": _eu("radius"), _EQUILIBRIUM: _eu("temp_calculated")},
-        _vet_exoplanet_eu,
-    ),
-    ("system", "m_b", "r_b"): _Layout(
-        "system", {"mass": _tepcat("m_b"), "radius": _tepcat("r_b"), _EQUILIBRIUM: _tepcat("teq")}
-    ),
-    ("planet_name", "planet_mass_[mjup]"): _Layout(
-        "planet_name",
-        {
-            "mass": _planets("planet mass", "mjup"),
-            "radius": _planets("planet radius", "rjup"),
-            _EQUILIBRIUM: _planets("equilibrium temperature", "k"),
-        },
-    ),
-}
-_ERRORS = [("minus", "plus"), ("error_min", "error_max"), ("lower", "upper")]
-_ERRORS += [(word, word) for word in ("sigma", "error", "err")]
-
-
-def read_catalogue(
-    problem: Problem, path: PathLike, *, equilibrium_temperature: bool = False
-) -> list[Entry]:
-    """One entry for each row. ``equilibrium_temperature`` takes it for the one at 1 bar."""
-    planets = {"mass", "radius"} <= set(problem.measurable)
-    with located(path):
-        text = read_text(path, MAX_BYTES)
-        signatures = [*(_ARCHIVES if planets else ()), ("name",)]
-        votable = text.lstrip().startswith("<")
-        rows = list(_votable(text)) if votable else read_rows(text, signatures, {"planet": "name"})
-        if not 0 < len(rows) <= MAX_ROWS:
-            raise InputError(f"has {len(rows):,} rows; give between 1 and {MAX_ROWS:,}")
-        columns = rows[0].cells.keys()
-        archive = next((key for key in signatures[:-1] if columns >= set(key)), None)
-        layout = _ARCHIVES[archive] if archive else _plain(problem)
-        required = ("mass", "radius") if planets else ()
-        present = {}
-        for name, options in layout.quantities.items():
-            if name == _EQUILIBRIUM and not equilibrium_temperature:
-                continue
-            if found := [option for option in options if columns >= set(option[:3])]:
-                present[name] = found
-            elif name in required or name == _EQUILIBRIUM or options[0].value in columns:
-                raise InputError(f"needs the columns {', '.join(options[0][:3])}; add them")
-        if not present or layout.name not in columns:
-            raise InputError(
-                f"needs a name column, and columns for {', '.join(problem.measurable)}"
-            )
-    used = {column for options in present.values() for option in options for column in option[:3]}
-    number, entries, seen = Numbers([row.cells[c] for row in rows for c in used]), [], set()
-    for row in rows:
-        name = row.cells[layout.name]
-        try:
-            if reason := row.fault or layout.vet(row.cells) or (name in seen and "a repeated name"):
-                raise InputError(reason)
-            if not name or "\0" in name or name.lower() in ("total", "sum", "mean", "average"):
-                raise InputError("no name, or not that of an object")
-            observed = _measurements(row.cells, present, required, number, bool(archive))
-            entries.append(
-                Entry(row.line, name, observe(problem, _within_prior(problem, observed)))
-            )
-            seen.add(name)
-        except InputError as error:
-            entries.append(Entry(row.line, name, None, str(error).removeprefix("observations: ")))
-    return entries
-
-
-def _plain(problem: Problem) -> _Layout:
-    stems = {name: normalise(name) for name in (*problem.measurable, _EQUILIBRIUM)}
-    quantities = {
-        name: [_Quantity(stem, f"{stem}_{minus}", f"{stem}_{plus}") for minus, plus in _ERRORS]
-        for name, stem in stems.items()
+def _named(mass: str, radius: str, temperature: str, *errors: str) -> dict[str, list[_Columns]]:
+    """The columns of an archive that uses Jupiter's units. ``errors`` are suffixes."""
+    stems = {"mass": (mass, "M_jup"), "radius": (radius, "R_jup"), _EQUILIBRIUM: (temperature, "K")}
+    return {
+        name: [_Columns(stem, unit, *(stem + error for error in errors))]
+        for name, (stem, unit) in stems.items()
     }
-    return _Layout("name", quantities)
 
 
-def _measurements(
-    cells: Mapping[str, str],
-    quantities: Mapping[str, list[_Quantity]],
-    required: tuple[str, ...],
-    number: Numbers,
-    archive: bool,
-) -> dict[str, tuple]:
+def _nasa(**units: str) -> list[_Columns]:
+    return [_Columns(stem, unit, f"{stem}err2", f"{stem}err1") for stem, unit in units.items()]
+
+
+_NASA = _Archive(
+    ("pl_name",),
+    {
+        "mass": _nasa(pl_bmassj="M_jup", pl_bmasse="M_earth", pl_massj="M_jup", pl_masse="M_earth"),
+        "radius": _nasa(pl_radj="R_jup", pl_rade="R_earth"),
+        _EQUILIBRIUM: _nasa(pl_eqt="K"),
+    },
+    _vet_nasa,
+)
+_ARCHIVES = [
+    _NASA,
+    *(
+        _Archive(
+            ("name", "mass", "radius", telling),
+            _named("mass", "radius", "temp_calculated", "_error_min", "_error_max"),
+            _vet_exoplanet_eu,
+        )
+        for telling in ("mass_sini", "mass_measurement_type", "mass_detection_type")
+    ),
+    _Archive(("system", "m_b", "r_b"), _named("m_b", "r_b", "teq")),  # TEPCat
+    _Archive(  # PlanetS
+        ("planet_name", "planet_mass"),
+        _named("planet_mass", "planet_radius", _EQUILIBRIUM, "_lower_unc", "_upper_unc"),
+    ),
+]
+
+
+class Archives(Catalogues):
+    """NASA's Exoplanet Archive, exoplanet.eu, TEPCat, PlanetS, and plain tables of planets."""
+
+    plot = Plot("mass", "heavy_element_mass", "heavy-elements.png")
+    name_columns = ("pl_name", "name", "planet", "planet_name", "system")
+
+    def layout(self, problem: Problem, table: Table, **options: Any) -> Layout:
+        """The option ``equilibrium_temperature`` takes that temperature for the one at 1 bar."""
+        units = {name: problem.unit(name) for name in problem.measurable}
+        if options.pop(_EQUILIBRIUM, False):
+            units[_EQUILIBRIUM] = "K"
+        self.check_options(options)
+        keys = {column.key for column in table.columns}
+        archive = next((a for a in _ARCHIVES if keys >= set(a.signature)), None)
+        if archive:
+            readers = _archive_readers(table, archive, units)
+        else:
+            plain = plain_quantities(table, units, without_bars=[_EQUILIBRIUM])
+            readers = {
+                name: [reader(table, plain[name], units[name])] for name in units if name in plain
+            }
+        for name in units.keys() & {*_REQUIRED, _EQUILIBRIUM} - readers.keys():
+            stem = archive.quantities[name][0].value if archive else name
+            raise InputError(f"needs the column {stem}, with its error bars; add them")
+        vetted = {column.key: column.cells for column in table.columns} if archive else {}
+
+        def observe_row(row: int) -> Observations:
+            cells = {key: "" if c[row].lower() in MISSING else c[row] for key, c in vetted.items()}
+            if archive and (reason := archive.vet(cells)):
+                raise InputError(reason)
+            readings = {name: _preferred(choices, row) for name, choices in readers.items()}
+            return _within_prior(problem, _measurements(readings, bool(archive)))
+
+        names = table.get(archive.signature[0]) if archive else None
+        return Layout(names or self.names(table), observe_row)
+
+
+def _archive_readers(
+    table: Table, archive: _Archive, units: Mapping[str, str]
+) -> dict[str, list[Callable[[int], Reading]]]:
+    readers: dict[str, list[Callable[[int], Reading]]] = {}
+    for name, choices in archive.quantities.items():
+        for choice in choices if name in units else ():
+            if (value := table.get(choice.value)) is None:
+                continue
+            after = [*table.columns[table.columns.index(value) + 1 :], None, None]
+            plus, minus = map(table.get, (choice.plus, choice.minus)) if choice.plus else after[:2]
+            quantity = Quantity(value)
+            if plus and minus and (choice.plus or (role_of(plus.name) and role_of(minus.name))):
+                quantity.others = {"minus": minus, "plus": plus}
+            elif name != _EQUILIBRIUM:
+                continue
+            quantity.adopt(table.columns)
+            readers.setdefault(name, []).append(reader(table, quantity, units[name], choice.unit))
+    check_unused_units([column for column in table.columns if role_of(column.name)])
+    return readers
+
+
+def _preferred(choices: list[Callable[[int], Reading]], row: int) -> Reading:
+    for read in choices:
+        if not math.isnan((reading := read(row)).value):
+            break
+    return reading
+
+
+def _measurements(readings: Mapping[str, Reading], from_archive: bool) -> dict[str, tuple]:
     observed: dict[str, tuple] = {}
-    for name, options in quantities.items():
-        given = next((option for option in options if cells[option.value]), options[0])
-        with located(name):
-            value, minus, plus = (
-                math.nan if cells[column].lower() in _BLANK else number(cells[column])
-                for column in given[:3]
-            )
-        # An archive marks what is missing with -1, and may put a minus sign on a lower error.
-        if math.isnan(value) or (archive and value < 0):
-            if name in required:
+    for name, reading in readings.items():
+        # An archive marks what is missing with -1.
+        if math.isnan(reading.value) or (from_archive and reading.value < 0):
+            if name in _REQUIRED:
                 raise InputError(f"no {name}")
-            continue
-        if name == _EQUILIBRIUM:
-            name = "surface_temperature"
-            if not (abs(minus) > 0 and plus > 0):
-                minus = plus = ASSUMED_TEMPERATURE_ERROR * value
-        if name in required and (value == 0 or (minus == 0) != (plus == 0)):
-            raise InputError(f"the {name} is only a limit")
-        if not (abs(minus) > 0 and plus > 0):
-            raise InputError(f"the {name} has no error bar, so it may be computed or a limit")
-        observed.setdefault(name, (value, (abs(minus), plus), given.unit))
-    if not observed:
-        raise InputError("no measurement")
+        elif name == _EQUILIBRIUM:
+            if not reading.limit:  # the mass and radius of such a planet are still of use
+                name = "surface_temperature"
+                observed.setdefault(name, _with_error_bars(reading).measurement(name))
+        else:
+            one_sided = reading.value == 0 or (reading.minus == 0) != (reading.plus == 0)
+            limit = reading.limit or (name in _REQUIRED and one_sided)
+            observed[name] = reading._replace(limit=limit).measurement(name)
     return observed
+
+
+def _with_error_bars(temperature: Reading) -> Reading:
+    if temperature.has_error_bars:
+        return temperature
+    scale, offset = conversion(temperature.units[0], "K")
+    kelvin = temperature.value * scale + offset
+    error = ASSUMED_TEMPERATURE_ERROR * kelvin
+    return Reading(kelvin, error, error, ("K", "K", "K"), limit=False)
 
 
 def _within_prior(problem: Problem, observed: dict[str, tuple]) -> Observations:
     """A planet whose mass is not a giant's is another kind of object, not a failed fit."""
     observations = observe(problem, observed)
-    rule = problem.prior.distributions.get("mass")
-    if "mass" in observed and rule and not rule.names and (ends := rule.interval({})):
-        (low, high) = (rule.value(end, {}) for end in ends)
-        mass = observations.values[observations.names.index("mass")]
-        if not low * (1 - 1e-12) <= mass <= high * (1 + 1e-12):
-            raise InputError(
-                f"the mass is outside the prior's {low:g} to {high:g} {problem.units['mass']}"
-            )
+    low, high = problem.prior.bounds.get("mass", (-math.inf, math.inf))
+    mass = observations.values[observations.names.index("mass")]
+    if not low * (1 - 1e-12) <= mass <= high * (1 + 1e-12):
+        raise InputError(
+            f"the mass is outside the prior's {low:g} to {high:g} {problem.units['mass']}"
+        )
     return observations
-
-
-def _votable(text: str) -> Iterator[Row]:
-    if "<!ENTITY" in text:
-        raise InputError("declares XML entities, which no archive uses; download it again")
-    try:
-        root = ElementTree.fromstring(text.lstrip())
-    except ElementTree.ParseError as error:
-        raise InputError(f"is not a whole VOTable ({error}); download it again") from None
-    if root.find(".//{*}TABLEDATA") is None:
-        raise InputError("is not a VOTable with its rows as text; download it as CSV")
-    header = [normalise(field.get("name", "")) for field in root.iterfind(".//{*}FIELD")]
-    for number, row in enumerate(root.iterfind(".//{*}TR"), start=1):
-        yield Row.of(number, header, [(cell.text or "").strip() for cell in row])
