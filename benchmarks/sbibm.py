@@ -38,7 +38,7 @@ for task in sys.argv[3:] or (TASKS if method == "smc" else TASKS[:2]):
         cells = []
         for folder in sorted(Path(sys.argv[1], task).iterdir()):
             x = pd.read_csv(folder / "observation.csv").values[0]
-            observed = {"x": x if problem.model.stochastic else (x, 0.1**0.5)}
+            observed = {"x": x if problem.stochastic else (x, 0.1**0.5)}
             result = bayesinv.invert(
                 problem, observed, method, draws=10_000, seed=0, raw=True, networks=networks
             )

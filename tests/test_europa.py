@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.stats
 import torch
 import xarray as xr
@@ -11,8 +12,11 @@ from support import draws, edited, shared, worst_ks
 
 import bayesinv
 from bayesinv import InputError
+from bayesinv.core.likelihood import Likelihood
+from bayesinv.core.noise import ErrorBars
 from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa import analyses, design, flybys, magnetometer, surrogate, tracks
+from bayesinv.problems.europa.noise import FlybyNoise
 
 TRUTH = analyses.NOMINAL | {"plasma_density": 600.0, "induction_amplitude": 0.6}
 
@@ -127,17 +131,24 @@ def test_another_frame_is_refused_by_name(tmp_path):
 
 def test_the_noise_ignores_a_background_and_matches_scipy():
     time, rng = np.sort(np.random.default_rng(0).uniform(0, 100, 12)), np.random.default_rng(1)
-    noise = bayesinv.CorrelatedInTime(
-        time, (20, 20), (3, 3), series=2, trend=2, known=np.diag(time)
-    )
-    first, second = rng.normal(size=(2, 24, 1))
-    drift = np.tile(5 + 0.3 * time - 0.01 * time**2, 2)[:, None]
-    assert noise.log_density(first + drift) == pytest.approx(noise.log_density(first))
-    powers = np.vander(time / 100, 3)
-    wide = np.diag(1 + time) + 9 * np.exp(-abs(time - time[:, None]) / 20) + 1e6 * powers @ powers.T
-    expected = scipy.stats.multivariate_normal(cov=np.kron(np.eye(2), wide)).logpdf
-    change = noise.log_density(first) - noise.log_density(second)
-    assert change == pytest.approx(expected(first.T) - expected(second.T), abs=1e-3)
+    noise, bars = FlybyNoise(time, (20, 20), (3, 3), np.diag(time)), ErrorBars.plain([2.0] * 36)
+    residuals = rng.normal(size=(36, 1))
+    drift = np.tile(5 + 0.3 * time - 0.01 * time**2, 3)[:, None]
+    found = noise.log_density(bars, residuals, {})
+    assert noise.log_density(bars, residuals + drift, {}) == pytest.approx(found)
+    rest = scipy.linalg.null_space(np.vander(time / 100, 3).T)
+    covariance = 4 * (np.diag(1 + time) + 9 * np.exp(-abs(time - time[:, None]) / 20))
+    contrasts = scipy.stats.multivariate_normal(cov=rest.T @ covariance @ rest)
+    assert found == pytest.approx(contrasts.logpdf(residuals.reshape(3, 12) @ rest).sum())
+
+
+def test_heavy_tails_in_the_prior_file_are_used_or_refused(tmp_path, flyby):
+    change = ("[parameters]", "student_t = 4\n[parameters]")
+    with pytest.raises(InputError, match="student_t"):
+        bayesinv.load_problem(edited(tmp_path, "europa", change))
+    problem = bayesinv.load_problem(edited(tmp_path, "europa-paper", change))
+    (found,) = Likelihood(problem, [bayesinv.observe(problem, flyby)]).sets
+    assert found.noise == bayesinv.StudentT(4)
 
 
 @pytest.mark.parametrize(("kind", "allowed"), [("field", 1.3), ("transformer", 6)])

@@ -119,7 +119,7 @@ def test_the_studys_acceptance_cut_gives_its_authors_means(
         np.hypot(models["mass"] / mass - 1, outputs["radius"] * 71492 / kilometres - 1)
         < 2**0.5 * cut
     )
-    ours = [outputs[name][kept].mean() for name in published.model.derived[1:]]
+    ours = [outputs[name][kept].mean() for name in published.derived[1:]]
     np.testing.assert_allclose(
         ours, theirs[["M_Z_ME", "T_int_K", "P_CEB_Mbar", "T_CEB_K"]], rtol=0.15
     )

@@ -70,8 +70,9 @@ def test_a_raw_answer_can_earn_trust(linear):
 
 def awkward_model(p):
     """Two modes in x of unequal weight; no solution for 30% of z; large and constant outputs."""
-    square = np.where(p["z"] < 0.3, np.nan, p["x"] ** 2)
-    return {"square": square, "big": 1e23 * (p["low"] + p["high"]), "flat": 5.0}
+    unsolved = np.where(p["z"] < 0.3, np.nan, 0.0)
+    big = 1e23 * (p["low"] + p["high"])
+    return {"square": p["x"] ** 2 + unsolved, "big": big + unsolved, "flat": 5.0 + unsolved}
 
 
 @pytest.fixture(scope="module")
@@ -89,9 +90,9 @@ def awkward(tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_with_no_data_every_method_returns_the_prior(awkward, method):
+def test_with_no_information_every_method_returns_the_prior(awkward, method):
     problem, folder = awkward
-    result = bayesinv.invert(problem, {}, method, seed=2, networks=folder)
+    result = bayesinv.invert(problem, {"flat": (5.0, 1.0)}, method, seed=2, networks=folder)
     expected = problem.prior.sample(20_000, seed=0)
     expected["z"] = 0.3 + 0.7 * expected["z"]
     for name in ("x", "z", "low", "high", "rest"):

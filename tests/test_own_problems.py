@@ -10,7 +10,7 @@ from support import ROOT, SMALL, Linear, draws, shared
 
 import bayesinv
 from bayesinv import InputError, Problem, Uniform
-from bayesinv.core.forward import UserModel
+from bayesinv.core.user_model import UserModel
 
 SCRIPT = """
 import numpy as np, bayesinv
@@ -28,7 +28,10 @@ GAMMA = scipy.stats.gamma(13, scale=1 / 3)
 @pytest.fixture(autouse=True)
 def small_networks(monkeypatch):
     monkeypatch.setattr(
-        UserModel, "training", lambda self, kind: SMALL | {"steps": 300, "simulations": 8000}
+        UserModel,
+        "training",
+        lambda self, kind: SMALL | {"steps": 300, "simulations": 8000},
+        raising=False,
     )
 
 
@@ -120,7 +123,7 @@ def table(folder, text):
 def test_a_tables_labels_are_left_out_and_its_failures_are_kept(tmp_path):
     text = TABLE.replace(",4\n", ",NA\n").replace(",9\n", ",inf\n").replace("\n", ",checked,\n")
     problem = table(tmp_path, text.replace("checked,", "note,spare", 1))
-    assert problem.observables == ("Heat_flow",) and problem.unit("Heat_flow") == "W"
+    assert problem.observables == ("Heat_flow",) and problem.units["Heat_flow"] == "W"
     (outputs,) = problem.model._rows.outputs
     assert np.isnan(outputs).sum() == 2 and np.nansum(outputs) == 199 * 200 * 399 / 6 - 13
 
@@ -153,9 +156,9 @@ def test_a_damaged_table_is_read_or_refused(tmp_path_factory, at, junk):
 def test_a_likelihoods_data_are_read_as_people_type_them(script):
     problem, path = bayesinv.load_problem(f"{script}:counts"), script.with_name("n.csv")
     path.write_text("Counts\n\nObservable;Values\nN[2];4,0\nN[0];3\nN[1];5\n")
-    assert list(bayesinv.observe(problem, path).simulated.values) == [3, 5, 4]
+    assert list(bayesinv.observe(problem, path).values) == [4, 3, 5]
     path.write_text("observable,value\nn[0],3\nn[1],\nn[2],4\n")
-    with pytest.raises(InputError, match=r"n.csv: line 3: the value of n\[1\]"):
+    with pytest.raises(InputError, match=r"n.csv: the likelihood also needs n\[1\]"):
         bayesinv.observe(problem, path)
 
 
@@ -193,9 +196,7 @@ def test_other_moons_are_prior_files_alone(name, file, mass):
 def test_sbibm_tasks_match_their_reference_posteriors(task):
     problem = bayesinv.load_problem(f"{ROOT}/examples/sbibm_tasks.py:{task}")
     x = pd.read_csv(shared("sbibm", task, "1", "observation.csv")).values[0]
-    result = bayesinv.invert(
-        problem, {"x": x if problem.model.stochastic else (x, 0.1**0.5)}, seed=0
-    )
+    result = bayesinv.invert(problem, {"x": x if problem.stochastic else (x, 0.1**0.5)}, seed=0)
     distances = [
         max(
             scipy.stats.ks_2samp(draws(result, name), column).statistic

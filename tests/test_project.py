@@ -1,6 +1,7 @@
 """The docs' examples run, and imports go one way."""
 
 import ast
+import graphlib
 import re
 import runpy
 import shlex
@@ -11,37 +12,59 @@ import pytest
 from support import ROOT, SMALL
 
 import bayesinv
-from bayesinv.core.forward import UserModel
+from bayesinv.core.user_model import UserModel
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MAY_IMPORT = {
-    "physics": set(),
-    "core": set(),
-    "networks": {"core"},
-    "checks": {"core"},
-    "methods": {"core", "networks", "checks"},
-    "problems": {"core", "physics", "networks"},
-    "report": {"core", "checks", "networks"},
-}
+LAYERS = [
+    "cli",
+    "workflows",
+    "report",
+    "problems",
+    "methods",
+    "checks",
+    "networks",
+    "execution",
+    "io",
+    "core",
+    "physics",
+]
 
 
-@pytest.mark.parametrize("package", MAY_IMPORT)
-def test_imports_go_one_way(package):
-    imported = set()
-    for path in (ROOT / "bayesinv" / package).rglob("*.py"):
+def imports():
+    """The modules of ours that each of ours imports, at the top or inside a function."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "bayesinv").rglob("*.py")
+    }
+    graph = {}
+    for module, path in paths.items():
+        graph[module] = set()
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom):
-                imported |= {f"{node.module}.{alias.name}" for alias in node.names}
+                named = [f"{node.module}.{alias.name}" for alias in node.names]
+                graph[module] |= {name if name in paths else node.module for name in named}
             elif isinstance(node, ast.Import):
-                imported |= {alias.name for alias in node.names}
-    ours = {name.split(".")[1] for name in imported if name.startswith("bayesinv.")}
-    assert imported and ours - {package} <= MAY_IMPORT[package]
+                graph[module] |= {alias.name for alias in node.names}
+        graph[module] &= paths.keys() - {"bayesinv"}
+    return graph
+
+
+def test_imports_go_one_way_and_make_no_circle():
+    graph = imports()
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 100
+    for module, imported in graph.items():
+        if (layer := [*module.split("."), ""][1]) in LAYERS:
+            allowed = LAYERS[LAYERS.index(layer) :]
+            allowed = allowed if layer in ("problems", "physics") else allowed[:-1]
+            assert {name.split(".")[1] for name in imported} <= set(allowed), module
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(page, command, tmp_path, monkeypatch):
     """Python and console blocks run. Those marked "sh" take minutes, or need other files."""
-    monkeypatch.setattr(UserModel, "training", lambda self, kind: SMALL | {"steps": 200})
+    monkeypatch.setattr(
+        UserModel, "training", lambda self, kind: SMALL | {"steps": 200}, raising=False
+    )
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     text, names = page.read_text(), {}
     for kind, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):

@@ -240,5 +240,5 @@ def test_the_diagnostics_are_arvizs():
     for name in chains:
         assert ours.r_hat[name] == pytest.approx(float(r_hat[name]), rel=1e-6)
         assert ours.ess[name] == pytest.approx(float(ess[name]), rel=0.01)
-    assert not diagnose({"x": chains["independent"]}).doubts()
-    assert "R-hat of x" in diagnose({"x": chains["one_wider"]}).doubts()[0]
+    assert diagnose({"x": chains["independent"]}).passed
+    assert "R-hat of x" in diagnose({"x": chains["one_wider"]}).checks()[0].message

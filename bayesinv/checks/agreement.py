@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesinv.checks.convergence import diagnose
+from bayesinv.checks.convergence import comparable, diagnose
 
 TOLERANCE = 0.05
 
@@ -29,6 +29,7 @@ def disagreement(
 
     Arrays have the shape ``(independent runs, draws)``. The name is "" if the two agree.
     """
+    draws, reference = comparable(draws, None), comparable(reference, None)
     ours, theirs = diagnose(draws).ess, diagnose(reference).ess
     distances = {name: ks_distance(draws[name], reference[name]) for name in theirs}
     off = {

@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from bayesinv.checks.verdict import Check, judge
+
 FALSE_ALARMS = 0.01  # for all the parameters together
 LEVELS = np.round(np.arange(0.05, 1, 0.05), 2)
 
@@ -17,8 +19,16 @@ def assess(ranks: Mapping[str, NDArray]) -> xr.Dataset:
     rank = xr.DataArray(list(ranks.values()), {"parameter": list(ranks)}, ("parameter", "truth"))
     level = xr.DataArray(LEVELS, {"level": LEVELS})
     p_values = ks_1samp(rank.values, uniform.cdf, axis=1).pvalue
-    failed = [
-        name for name, p in zip(ranks, p_values, strict=True) if p < FALSE_ALARMS / len(ranks)
+    limit = FALSE_ALARMS / len(ranks)
+    checks = [
+        Check(
+            "ranks",
+            p >= limit,
+            f"the ranks of {name} are {'' if p >= limit else 'not '}uniform",
+            p,
+            limit,
+        )
+        for name, p in zip(ranks, p_values, strict=True)
     ]
     return xr.Dataset(
         {
@@ -26,8 +36,5 @@ def assess(ranks: Mapping[str, NDArray]) -> xr.Dataset:
             "coverage": (abs(rank - 0.5) <= level / 2).mean("truth"),
             "p_value": ("parameter", p_values),
         },
-        attrs={
-            "verdict": "untrusted" if failed else "trusted",
-            "verdict_reasons": "\n".join(f"the ranks of {name} are not uniform" for name in failed),
-        },
+        attrs=judge(checks).attrs,
     )

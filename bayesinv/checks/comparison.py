@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesinv.checks.agreement import ks_distance
+from bayesinv.core.circular import unwrapped
 from bayesinv.core.result import elements
 
 
@@ -39,7 +40,11 @@ class Grade:
 
 def grade(result: xr.DataTree, answer: str, exact: xr.DataTree) -> Grade:
     ours, theirs = (elements(tree, "posterior") for tree in (result, exact))
-    pairs = {name: (ours[name].values, x.values) for name, x in theirs.items() if _width(x.values)}
+    pairs = {
+        name: (unwrapped(ours[name], x).values, unwrapped(x).values)
+        for name, x in theirs.items()
+        if _width(x.values)
+    }
     attrs = result.attrs
     return Grade(
         attrs["method"],

@@ -10,6 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from bayesinv.checks.verdict import Check
+from bayesinv.core.circular import unwrap
+from bayesinv.core.prior import Arrays, scalars
+
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 
@@ -28,25 +32,32 @@ class Convergence(NamedTuple):
     def least_ess(self) -> float:
         return min(self.ess.values(), default=0.0)
 
-    def doubts(self) -> list[str]:
-        found = []
+    def checks(self) -> list[Check]:
         if not self.r_hat:
-            return ["not converged: every draw is the same"]
-        if self.worst_r_hat > MOST_R_HAT:
-            name = max(self.r_hat, key=self.r_hat.__getitem__)
-            found += [
-                f"not converged: R-hat of {name} is {self.worst_r_hat:.3f}, above {MOST_R_HAT}"
-            ]
-        if self.least_ess < LEAST_ESS:
-            name = min(self.ess, key=self.ess.__getitem__)
-            found += [
-                f"not converged: {name} has {self.least_ess:.0f} effective draws, under {LEAST_ESS}"
-            ]
-        return found
+            return [Check("r_hat", False, "not converged: every draw is the same")]
+        r_hat, worst = self.worst_r_hat, max(self.r_hat, key=self.r_hat.__getitem__)
+        ess, least = self.least_ess, min(self.ess, key=self.ess.__getitem__)
+        agree, enough = r_hat <= MOST_R_HAT, ess >= LEAST_ESS
+        said = f"R-hat of {worst} is {r_hat:.3f}", f"{least} has {ess:.0f} effective draws"
+        failures = (
+            f"not converged: {said[0]}, above {MOST_R_HAT}; ask for more draws or a larger budget",
+            f"not converged: {said[1]}, under {LEAST_ESS}; ask for more draws or a larger budget",
+        )
+        return [
+            Check("r_hat", agree, said[0] if agree else failures[0], r_hat, MOST_R_HAT),
+            Check("ess_bulk", enough, said[1] if enough else failures[1], ess, LEAST_ESS),
+        ]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks())
 
 
-def diagnose(draws: Mapping[str, NDArray]) -> Convergence:
-    """``draws`` have the shape ``(independent runs, draws)``."""
+def diagnose(
+    draws: Mapping[str, NDArray], periods: Mapping[str, tuple[float, float]] | None = None
+) -> Convergence:
+    """``draws`` have the shape ``(independent runs, draws, ...)``. ``periods`` marks angles."""
+    draws = comparable(draws, periods)
     result, scores = Convergence({}, {}), np.empty(0)
     for name, chains in draws.items():
         # What differs only by rounding, such as fractions summed to one, is a constant.
@@ -59,6 +70,20 @@ def diagnose(draws: Mapping[str, NDArray]) -> Convergence:
         bulk, tail = (scores[_twice_rank(x)] for x in (split, np.abs(split - np.median(split))))
         result.r_hat[name], result.ess[name] = max(_r_hat(bulk), _r_hat(tail)), _ess(bulk)
     return result
+
+
+def comparable(
+    draws: Mapping[str, NDArray],
+    periods: Mapping[str, tuple[float, float]] | None,
+    around: Mapping[str, NDArray] | None = None,
+) -> Arrays:
+    """Each element on its own. An angle is cut opposite its centre, or that of ``around``."""
+    found: Arrays = {}
+    for name, x in draws.items():
+        centres = scalars({name: (around or draws)[name]}, axes=2)
+        for label, chains in scalars({name: x}, axes=2).items():
+            found[label] = unwrap(chains, (periods or {}).get(name), centres[label])
+    return found
 
 
 def _twice_rank(x: NDArray) -> NDArray:

@@ -10,8 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.checks.verdict import Check
+from bayesinv.core.circular import unwrap
+from bayesinv.core.data import variable_of
 from bayesinv.core.errors import InputError, unknown
-from bayesinv.core.prior import Prior
+from bayesinv.core.prior import Prior, scalars
 from bayesinv.core.target import Target
 
 MOST_MISSED = 0.4  # an exact posterior misses about 0.2 at most, as 3 sigma is wider than 98%
@@ -65,21 +68,21 @@ def resample(
     before = prior.parameters(trial)
     redrawn = prior.redraw({name: before[name] for name in prior.free if name not in names}, n, rng)
 
-    _, log_likelihood, outputs, run = target.evaluate(redrawn)
-    # Correlated errors are judged along their own axes, or the 3-sigma box would be far too wide.
-    residuals = target.whitening @ np.nan_to_num(target.residuals(outputs))
-    fits = run[(np.abs(residuals) < _SIGMAS).all(axis=0) & (log_likelihood[run] > floor)]
-    if len(fits) < _LEAST_MATCHES:
+    fits = np.zeros(n, dtype=bool)
+    for start in range(0, n, target.batch):
+        _, log_likelihood, outputs, run = target.evaluate(redrawn[:, start : start + target.batch])
+        # Correlated errors are judged along their own axes, or the box would be far too wide.
+        near = [(np.abs(z) < _SIGMAS).all(axis=0) for z in target.likelihood.scores(outputs)]
+        fits[start + run] = np.all([log_likelihood[run] > floor, *near], axis=0)
+    if fits.sum() < _LEAST_MATCHES:
         return {}
-    return {
-        name: Degeneracy(
-            matches,
-            tuple(np.quantile(matches, [0.01, 0.99])),
-            tuple(np.quantile(posterior[name], [0.01, 0.99])),
-        )
-        for name, matches in prior.parameters(redrawn[:, fits]).items()
-        if np.ptp(matches) > 0 and not np.allclose(matches, before[name][fits], rtol=1e-12, atol=0)
-    }
+    found, unchanged, draws = {}, scalars(before), scalars(posterior)
+    for name, x in scalars(prior.parameters(redrawn[:, fits])).items():
+        if np.ptp(x) > 0 and not np.allclose(x, unchanged[name][fits], rtol=1e-12, atol=0):
+            period = prior.periods.get(variable_of(name, prior.shapes))
+            ends = (np.quantile(unwrap(y, period, x), [0.01, 0.99]) for y in (x, draws[name]))
+            found[name] = Degeneracy(x, *(tuple(pair) for pair in ends))
+    return found
 
 
 def survey(
@@ -88,15 +91,15 @@ def survey(
     exact: NDArray,
     together: Sequence[str],
     rng: np.random.Generator,
-) -> tuple[dict[str, float], list[str]]:
-    """The share missed by each parameter, and reasons for doubt.
+) -> tuple[dict[str, float], Check]:
+    """The share missed by each parameter, and whether any missed too much.
 
     Each free parameter is redrawn alone, and then those named in ``together`` at once. Where
     the draws fit too badly for any redrawn model to fit, ``exact`` draws serve as the bases.
     """
     worst: dict[str, Degeneracy] = {}
     # With many observations, 3 sigma on each admits models that are ruled out by all together.
-    typical = np.median(target(exact[:, :: max(1, exact.shape[1] // 200)])[1])
+    typical = np.median(target.recall_log_likelihood(exact[:, :: max(1, exact.shape[1] // 200)]))
     floor = typical - _SIGMAS**2 / 2
     for names in [*([name] for name in target.prior.free), *([together] if together else [])]:
         results = resample(target, coordinates, coordinates, names, _SURVEYED, rng, floor)
@@ -105,10 +108,15 @@ def survey(
         for name, found in results.items():
             if name not in worst or found.missed > worst[name].missed:
                 worst[name] = found
-    doubts = [
-        f"degeneracy: models with {name} from {found.fitting[0]:.4g} to {found.fitting[1]:.4g} "
-        f"fit within 3 sigma, and the posterior missed {found.missed:.0%} of that range"
-        for name, found in sorted(worst.items(), key=lambda item: -item[1].missed)
-        if found.missed > MOST_MISSED
+    missed = {name: found.missed for name, found in worst.items()}
+    ranked = sorted(missed, key=missed.__getitem__, reverse=True)
+    gaps = [
+        f"models with {name} from {worst[name].fitting[0]:.4g} to {worst[name].fitting[1]:.4g} "
+        f"fit within 3 sigma, and the posterior missed {missed[name]:.0%} of that range"
+        for name in ranked[:5]
+        if missed[name] > MOST_MISSED
     ]
-    return {name: found.missed for name, found in worst.items()}, doubts
+    message = f"degeneracy: {'; '.join(gaps) or 'the posterior covers the models that fit'}"
+    return missed, Check(
+        "degeneracy", not gaps, message, max(missed.values(), default=0.0), MOST_MISSED
+    )

@@ -2,59 +2,131 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import chdtri, ndtri
 
-from bayesinv.core.target import Target
+from bayesinv.checks.review import ExplainsMisfit
+from bayesinv.checks.verdict import Check, remark
+from bayesinv.core.draws import Draws
+from bayesinv.core.likelihood import DataSet, Likelihood
+from bayesinv.core.problem import MOST_NUMBERS
 
-_NOISE_DRAWS = (200, 20_000)  # the second sets the rate of false alarms, 1 in 20,000
+FALSE_ALARMS = 5e-5
+_CANDIDATES = 200  # the best draws, among which one must fit
 _FAR_TAIL = 5.0  # prior sigmas
 
 
-def unexplained(target: Target, coordinates: NDArray, outputs: NDArray) -> list[str]:
-    """A reason, if the best of these models fits worse than pure noise ever does.
+def check_fit(likelihood: Likelihood, draws: Draws) -> list[Check]:
+    """A chi-square test of the best draws: on all the points, and on each data set alone.
 
-    A fit that is reached only far out in an unbounded prior's tail does not count either.
+    Under heavy-tailed noise, a few outliers are left out of the test and remarked on.
     """
-    if not target.observations.names:
+    if not likelihood.sets:
         return []
-    residuals = target.residuals(outputs)
+    candidates = draws.best_predictions(min(_CANDIDATES, MOST_NUMBERS // len(likelihood.rows)))
+    scores = [
+        np.nan_to_num(z, nan=1e150).clip(-1e150, 1e150) for z in likelihood.scores(candidates)
+    ]
+    squares = np.array([_chi_square(*pair) for pair in zip(likelihood.sets, scores, strict=True)])
+    sizes = [len(each.rows) for each in likelihood.sets]
+    groups = [list(range(len(sizes))), *([[i] for i in range(len(sizes))] if sizes[1:] else [])]
+    tests = [
+        (
+            squares[which].sum(axis=0),
+            chdtri(sum(sizes[i] for i in which), FALSE_ALARMS / len(groups)),
+            which,
+        )
+        for which in groups
+    ]
+    chi_square, limit, which = max(tests, key=lambda test: test[0].min() / test[1])
+    best, least = candidates[:, chi_square.argmin()], float(chi_square.min())
+    points = sum(sizes[i] for i in which)
+    summary = f"the best draw's chi-square is {least:.4g} on {points:,} point{'s' * (points > 1)}"
+    if least > limit:
+        message = _unexplained(likelihood, [likelihood.sets[i] for i in which], best, summary)
+        return [Check("fit", False, message, least, limit)]
+    return [
+        Check("fit", True, summary, least, limit),
+        *_far_in_the_tail(likelihood, draws),
+        *_outliers(likelihood, draws.best),
+    ]
+
+
+def _outlying(points: int) -> float:
+    """A normal score that noise exceeds at any of this many points one time in twenty."""
+    return max(3.0, float(-ndtri(0.025 / points)))
+
+
+def _chi_square(each: DataSet, scores: NDArray) -> NDArray:
+    squares, n = scores**2, len(scores)
+    if each.noise.heavy_tailed and (spared := min((n - 1) // 2, 1 + n // 10)):
+        squares = np.partition(squares, n - spared, axis=0)
+        worst = squares[n - spared :]
+        worst[worst > _outlying(n) ** 2] = 1.0
+    return squares.sum(axis=0)
+
+
+def _misses(each: DataSet, predictions: NDArray) -> NDArray:
+    """Observed minus one model, in the stated sigmas; 0 on the allowed side of a limit."""
+    sigmas = each.data.sigmas
     with np.errstate(all="ignore"):
-        fits = np.fmax(target.noise.log_density(residuals), -np.inf)
-    best, rng = int(fits.argmax()), np.random.default_rng(0)
-    noise = (target.noise.sample(rng, len(residuals), n) for n in _NOISE_DRAWS)
-    if all(fits[best] < target.noise.log_density(draws).min() for draws in noise):
-        misses = np.abs(residuals[:, best])
-        worst = [i for i in np.argsort(-misses)[:4] if misses[i] >= 0.5 * misses.max()]
-        details = "; ".join(
-            f"{_quoted(target, i)} is {misses[i]:.3g} sigma "
-            f"{'above' if residuals[i, best] > 0 else 'below'} the best model's "
-            f"{outputs[target.rows[i], best]:.4g}"
-            for i in worst
-        )
-        cause = target.problem.model.cause(
-            dict(zip(target.observations.names, residuals[:, best], strict=True))
-        )
-        return [f"no model in the prior explains the data{cause and f' ({cause})'}: {details}"]
-    return _far_in_the_tail(target, coordinates)
+        misses = (each.data.values - predictions[each.rows]) / np.where(sigmas > 0, sigmas, np.nan)
+    return np.where(each.data.bars.limits * misses > 0, 0.0, np.nan_to_num(misses))
 
 
-def _far_in_the_tail(target: Target, coordinates: NDArray) -> list[str]:
-    prior = target.prior
-    middle = np.median(coordinates, axis=1, keepdims=True)
-    values = prior.values(middle)
-    for score, (name, distribution) in zip(middle[:, 0], prior.distributions.items(), strict=True):
-        if not distribution.interval(values) and abs(score) > _FAR_TAIL:
-            residuals = target.residuals(target.evaluate(prior.sample_coordinates(1000, 0)).outputs)
-            furthest = int(np.nanmin(np.abs(residuals), axis=1).argmax())
-            return [
-                f"no likely model in the prior explains the data: {_quoted(target, furthest)} "
-                f"needs {name} to be {abs(score):.3g} sigma out in its prior's tail"
-            ]
-    return []
-
-
-def _quoted(target: Target, i: int) -> str:
-    observed = target.observations
-    unit = target.problem.unit(observed.names[i])
+def _unexplained(likelihood: Likelihood, sets: list[DataSet], best: NDArray, summary: str) -> str:
+    misses, details, excess = [_misses(each, best) for each in sets], [], {}
+    largest = max(np.abs(own).max() for own in misses)
+    for each, own in zip(sets, misses, strict=True):
+        excess |= dict(zip(each.data.names, own, strict=True))
+        details += [
+            f"{_quoted(likelihood, each, i)} is {abs(own[i]):.3g} sigma "
+            f"{'above' if own[i] > 0 else 'below'} the best model's {best[each.rows[i]]:.4g}"
+            for i in np.argsort(-np.abs(own))[:4]
+            if abs(own[i]) >= 0.5 * largest > 0
+        ]
+    model = likelihood.problem.model
+    cause = model.cause(excess) if isinstance(model, ExplainsMisfit) else ""
     return (
-        f"{observed.names[i]} = {observed.values[i]:.6g} +- {observed.sigmas[i]:.3g} {unit}".strip()
+        f"no model in the prior explains the data{cause and f' ({cause})'}: "
+        f"{'; '.join([*details[:4], summary])}. Check the values, their units and their error "
+        "bars; then widen the prior, or give the noise a jitter"
     )
+
+
+def _far_in_the_tail(likelihood: Likelihood, draws: Draws) -> list[Check]:
+    """A fit that is reached only far out in an unbounded prior's tail does not count."""
+    prior = likelihood.problem.prior
+    if not (rows := list(prior.normal_rows)):
+        return []
+    scores = np.abs(np.median(draws.flat[rows], axis=1))
+    name, score = prior.labels[rows[scores.argmax()]], float(scores.max())
+    message = f"{name} is {score:.3g} sigma out in its prior's tail"
+    if score > _FAR_TAIL:
+        each = likelihood.sets[0]
+        quoted = "; ".join(_quoted(likelihood, each, i) for i in range(min(3, len(each.rows))))
+        message = (
+            f"no likely model in the prior explains the data ({quoted}): {message}. "
+            "Check the values and their units, then widen that prior"
+        )
+    return [Check("prior_tail", score <= _FAR_TAIL, message, score, _FAR_TAIL)]
+
+
+def _outliers(likelihood: Likelihood, best: NDArray) -> list[Check]:
+    found, limit = [], _outlying(len(likelihood.rows))
+    for each, scores in zip(likelihood.sets, likelihood.scores(best), strict=True):
+        sizes = np.abs(scores[:, 0])
+        if each.noise.independent and (count := int((sizes > limit).sum())):
+            worst = [_quoted(likelihood, each, i) for i in np.argsort(-sizes)[: min(count, 4)]]
+            message = (
+                f"the best model misses {count:,} outlier{'s' * (count > 1)} by more than the "
+                f"noise explains: {'; '.join(worst)}{'; ...' * (count > 4)}"
+            )
+            found.append(remark("outliers", message, float(sizes.max()), limit))
+    return found
+
+
+def _quoted(likelihood: Likelihood, each: DataSet, i: int) -> str:
+    data = each.data
+    name, relation = data.names[i], "=<>"[data.bars.limits[i]]
+    numbers = f"{data.values[i]:.6g} +- {data.sigmas[i]:.3g}"
+    return f"{name} {relation} {numbers} {likelihood.problem.unit(name)}".strip()

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
 
 
 @dataclass(frozen=True)
@@ -56,3 +59,13 @@ def judge(checks: Iterable[Check]) -> Verdict:
         tuple(dict.fromkeys(reasons if binding else ["nothing was checked"])),
         tuple(dict.fromkeys(remarks)),
     )
+
+
+def as_dataset(checks: Iterable[Check]) -> xr.Dataset:
+    """A result's group ``checks``: a variable for each field, along ``check``."""
+    checks, kinds = list(checks), {str: object, bool: np.int8, float: float}
+    columns = {
+        field.name: ("check", np.array([getattr(x, field.name) for x in checks], kinds[field.type]))  # type: ignore[index]
+        for field in fields(Check)
+    }
+    return xr.Dataset(columns, {"check": np.arange(len(checks))})

@@ -59,5 +59,6 @@ def main() -> None:
     try:
         app(prog_name="bayesinv")
     except InputError as error:
+        print(getattr(error, "trace", ""), end="", file=sys.stderr)  # of the user's own code
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -8,7 +8,6 @@ import typer
 import bayesinv
 from bayesinv.cli import options
 from bayesinv.core.errors import InputError
-from bayesinv.methods import METHODS
 
 
 def compare(
@@ -19,7 +18,9 @@ def compare(
         list[str] | None,
         typer.Option(metavar="A B ...", help="[default: smc emcee nuts slice npe mdn mc-dropout]"),
     ] = None,
-    more_methods: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more: Annotated[
+        list[str] | None, typer.Argument(help="More data sets, to invert jointly.")
+    ] = None,
     draws: options.Draws = None,
     seed: options.Seed = None,
     networks: options.Networks = None,
@@ -31,15 +32,16 @@ def compare(
     The exit status is 3 if any method failed, or if its final answer is untrusted.
     """
     stated = bayesinv.load_problem(problem)
-    chosen = options.names(*methods or (), *more_methods or ())
-    if observed and str(observed) in METHODS and not observed.exists():  # OBSERVED was left out
-        observed, chosen = None, [*chosen, str(observed)]
+    # What follows --methods arrives among the files.
+    words = [str(word) for word in (observed, *(more or ())) if word]
+    files = [Path(word) for word in words if Path(word).is_file() or Path(word).suffix]
+    chosen = options.names(*methods or (), *(word for word in words if Path(word) not in files))
     from bayesinv.report.summary import comparison_table
     from bayesinv.workflows.compare import DEFAULT_METHODS
 
     grades = bayesinv.compare(
         stated,
-        options.observed_or_none(stated, [observed]),
+        options.observed_or_none(stated, files),
         chosen or DEFAULT_METHODS,
         out=out,
         seed=seed,

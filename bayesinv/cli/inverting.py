@@ -29,7 +29,7 @@ def invert(
     problem: options.Problem,
     observed: options.Observed = None,
     more: Annotated[
-        list[Path] | None, typer.Argument(help="Europa: more flybys, to invert jointly.")
+        list[Path] | None, typer.Argument(help="More data sets, to invert jointly.")
     ] = None,
     method: options.Method = "",
     raw: options.Raw = False,
@@ -47,20 +47,18 @@ def invert(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Find the posterior, save it as netCDF, and say whether to trust it."""
-    from bayesinv.workflows.invert import choose_method
+    from bayesinv.workflows.solving import choose_method
 
     stated = bayesinv.load_problem(problem)
     method = choose_method(stated, method, budget)
-    observations = bayesinv.observe(
-        stated, options.observed_or_none(stated, [observed, *(more or ())])
-    )
+    given = options.observed_or_none(stated, [observed, *(more or ())])
     inputs = [str(observed), *map(str, more or ()), problem, problem.rpartition(":")[0]]
     out = options.destination(
         out, f"{observed.stem if observed else stated.about.name}-{method}.nc", inputs
     )
     result = bayesinv.invert(
         stated,
-        observations,
+        given,
         method,
         seed=seed,
         draws=draws,
@@ -68,8 +66,8 @@ def invert(
         networks=networks,
         resample=options.names(resample),
         budget=budget,
+        out=out,
     )
-    bayesinv.save_result(result, out)
     print(f"{bayesinv.summarise(result)}\nWrote {out}")
     options.finish([result.attrs["verdict"]])
 

@@ -67,7 +67,9 @@ def destination(chosen: Path | None, default: str, inputs: Sequence[Path | str] 
 
 def observed_or_none(problem: "bayesinv.Problem", files: Sequence[Path | None]) -> Any:
     """What to observe: one file, several, or nothing for a likelihood that holds its own data."""
-    if not (given := [file for file in files if file]) and problem.measurable:
+    from bayesinv.core.model import LOG_LIKELIHOOD
+
+    if not (given := [file for file in files if file]) and LOG_LIKELIHOOD not in problem.shapes:
         raise InputError("give OBSERVED, the file of measurements")
     return given[0] if len(given) == 1 else given or {}
 

@@ -1,12 +1,26 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 
 class InputError(ValueError):
     """Input that cannot be used. The message says where it is and how to mend it."""
+
+
+class ModelError(InputError):
+    """A user's function failed in a way that is not a model without a solution.
+
+    ``parameters`` are those of the model that it failed on, and ``trace`` is its traceback.
+    """
+
+    def __init__(
+        self, message: str, parameters: Mapping[str, Any] | None = None, trace: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.parameters, self.trace = dict(parameters or {}), trace
 
 
 @contextmanager
@@ -14,6 +28,8 @@ def located(place: object) -> Iterator[None]:
     """Put a file, row or field in front of any `InputError` raised inside."""
     try:
         yield
+    except ModelError:
+        raise
     except InputError as error:
         raise InputError(f"{place}: {error}") from error.__cause__
 

@@ -1,113 +1,105 @@
-"""What a forward model offers to the rest of the package."""
+"""The interface of a forward model, and the small protocols for what some models add to it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.core.data import Observations
 from bayesinv.core.errors import InputError
 from bayesinv.core.prior import Arrays
-from bayesinv.io.files import PathLike
-
-if TYPE_CHECKING:
-    from bayesinv.core.observations import Observations
-    from bayesinv.core.problem import Problem
 
 LOG_LIKELIHOOD = "log_likelihood"
-"""An output of this name is no observable. It is added to the log likelihood."""
+"""An output of this name cannot be measured. Its terms are added to the log likelihood."""
+NO_SOLUTION = np.uint64(0x7FF8_0000_0000_0001).view(np.float64)
+"""Fills the outputs of a model that raised a numerical error. It is a NaN whose bits differ from
+those of an ordinary NaN, which matters only if that output was measured."""
 
 
-def check_output_names(names: Iterable[str]) -> None:
-    for name in names:
-        if "/" in name or name in ("", ".", "chain", "draw"):
-            raise InputError(f"netCDF cannot hold an output named {name!r}; rename it")
+class Axis(NamedTuple):
+    """What runs along a vector output, such as time."""
+
+    name: str
+    unit: str
+    values: NDArray
+
+
+@dataclass(frozen=True)
+class Output:
+    """One of a model's outputs. ``shape`` is for one model."""
+
+    unit: str = ""
+    shape: tuple[int, ...] = ()
+    axis: Axis | None = None
+    measurable: bool = True
+    derived: bool = False
+    """Whether it is reported in the posterior, beside the parameters."""
+
+
+class Model(ABC):
+    """A batched function from parameters to outputs."""
+
+    outputs: Mapping[str, Output]
+
+    @abstractmethod
+    def __call__(self, values: Arrays) -> Arrays:
+        """Each output as an array ``(models, *shape)``, given each parameter likewise."""
+
+
+@runtime_checkable
+class Compiled(Protocol):
+    """Fast physics of our own. Threads may call it at once, and any NaN means no solution."""
+
+    chunk: int
+    """Models to a call: few enough to stay in the cache, and to share a batch among cores."""
+
+
+@runtime_checkable
+class DependsOnData(Protocol):
+    """A model that must be told where the data were taken before it can predict them."""
+
+    inputs: tuple[str, ...]
+    """The columns that it needs beside each measurement, such as the time."""
+
+    def at(self, data: Sequence[Observations]) -> tuple[Model, list[Observations]]:
+        """The model that predicts these data, and the data named after its outputs."""
+
+
+@runtime_checkable
+class ReadsData(Protocol):
+    """A model whose data come in a form of their own, such as a magnetometer's file."""
+
+    def read(self, observed: Any) -> Observations | None:
+        """One data set, or None if ``observed`` is not of that form."""
+
+
+@runtime_checkable
+class OnASphere(Protocol):
+    """A model with outputs that are arcs on a body's surface, and may be measured as angles."""
+
+    radii: Mapping[str, float]
+    """The body's radius, in the unit of each such output."""
 
 
 @dataclass(frozen=True)
 class Profile:
     """A quantity against depth or position, drawn with credible bands in reports."""
 
-    axis: str
-    axis_unit: str
+    axis: Axis
     unit: str
-    grid: NDArray
     values: NDArray
-    """Shape ``(models, len(grid))``."""
+    """Shape ``(models, len(axis.values))``."""
 
 
-class Lessons(NamedTuple):
-    """What a network learns from, is validated on, and is finally scored by."""
-
-    training: tuple[Any, ...]
-    validation: tuple[Any, ...]
-    assess: Callable[[Any], dict[str, float]]
-    simulations: int
-    domain: dict[str, Any] | None = None
+@runtime_checkable
+class HasProfiles(Protocol):
+    def profiles(self, values: Arrays) -> dict[str, Profile]: ...
 
 
-@dataclass(frozen=True)
-class Review:
-    """What a model adds to a result."""
-
-    doubts: Sequence[str] = ()
-    remarks: Sequence[str] = ()
-    notes: Mapping[str, Any] = field(default_factory=dict)
-    quantities: Mapping[str, Callable[[Arrays], NDArray]] = field(default_factory=dict)
-    """Functions of the parameters, to show in the prior and the posterior."""
-
-
-class Model:
-    """Batched physics. A subclass sets `units` and implements the call."""
-
-    units: Mapping[str, str]
-    """Every output and its unit."""
-    derived: tuple[str, ...] = ()
-    """Outputs that belong in the posterior, beside the parameters."""
-    measurable: tuple[str, ...] = ()
-    """The outputs that can be observed, if not all of them."""
-    thread_safe = True
-    surrogates: tuple[str, ...] = ()
-    """The kinds of network that the model itself is built on."""
-    stochastic = False
-    """Whether the outputs already hold their noise."""
-    trains_on_demand = False
-    """Whether a method trains a network that it lacks, where otherwise it would refuse."""
-    chunk = 4096
-    """Models to a call: few enough to stay in the cache, and to share a batch among cores."""
-
-    def __call__(self, values: Arrays) -> Arrays:
-        raise NotImplementedError
-
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each output for one model."""
-        return dict.fromkeys(self.units, ())
-
-    @property
-    def axes(self) -> dict[str, tuple[str, str, NDArray]]:
-        """For a vector output: what runs along it, that axis's unit, and its values."""
-        return {}
-
-    def observe(self, problem: "Problem", observed: Any) -> "Observations | None":
-        """Read data of the model's own kind, which may define a problem of its own."""
-        return None
-
-    def review(self, values: Arrays, outputs: Arrays) -> Review:
-        """Look over the exact posterior's draws and their outputs."""
-        return Review()
-
-    def training(self, kind: str) -> Mapping[str, Any]:
-        """Settings that suit this model better than a network's defaults."""
-        return {}
-
-    def lessons(self, data: PathLike | None) -> Lessons:
-        """For a model that is itself a surrogate of a field, what to retrain it on."""
-        raise InputError("field and transformer networks are only for a problem built on one")
-
-    def profiles(self, values: Arrays) -> dict[str, Profile]:
-        return {}
-
-    def cause(self, excess: Mapping[str, float]) -> str:
-        """Why nothing fits, in the subject's words, given each observation's miss in sigmas."""
-        return ""
+def check_output_names(names: Iterable[str]) -> None:
+    for name in names:
+        if "/" in name or name in ("", ".", "chain", "draw"):
+            raise InputError(f"netCDF cannot hold an output named {name!r}; rename it")

@@ -1,13 +1,14 @@
-"""Measurement noise.
+"""Measurement noise: the likelihood of residuals, given their error bars.
 
-A noise model describes *standardised* residuals, (observed - model) / sigma, of shape
-``(observations, models)``. The error bars themselves belong to the observations.
+A residual is observed minus model, in the data's unit. Arrays of them have the shape
+``(points, models)``.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,212 +16,272 @@ from numpy.typing import ArrayLike, NDArray
 from bayesinv.core.distributions import LOG_SQRT_2PI
 from bayesinv.core.errors import InputError
 
-MOST_TIMES = 3000
+Unknowns = Mapping[str, Any]
+"""The value of each of `Noise.unknowns`: a number, or an array over the models."""
 
 
-class Noise(Protocol):
-    def log_density(self, residuals: NDArray) -> NDArray:
-        """One normalised log density for each column."""
+class ErrorBars(NamedTuple):
+    """One entry for each point of a data set."""
 
-    def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
-        """``n`` columns of ``size`` residuals."""
+    sigmas: NDArray
+    """The mean of the errors below and above. NaN where none was given."""
+    skews: NDArray
+    """The errors are sigma (1 - skew) below and sigma (1 + skew) above."""
+    limits: NDArray
+    """1 for an upper limit, -1 for a lower limit, and 0 for a measurement."""
+    scales: NDArray
+    """The factor that took the point from the unit that was typed to the problem's."""
+    present: NDArray
+    """Which of the points that the user listed these are: False for each gap."""
 
-    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
-        """Of the Gaussian that stands in for this noise. A ``residual`` settles any unknowns."""
+    @classmethod
+    def plain(cls, sigmas: ArrayLike) -> "ErrorBars":
+        sigmas = np.asarray(sigmas, dtype=float)
+        zeros, ones = np.zeros(len(sigmas)), np.ones(len(sigmas))
+        return cls(sigmas, zeros, zeros.astype(int), ones, ones.astype(bool))
+
+    @property
+    def symmetric(self) -> bool:
+        return not (self.skews.any() or self.limits.any())
 
 
-@dataclass(frozen=True)
-class Gaussian:
-    """Independent and normal."""
+class Noise(ABC):
+    """A noise model. It holds no data, so one can serve several data sets."""
 
-    def log_density(self, residuals: NDArray) -> NDArray:
-        return -0.5 * np.einsum("ij,ij->j", residuals, residuals) - len(residuals) * LOG_SQRT_2PI
+    independent = False
+    heavy_tailed = False
+    separable = True
+    """Whether `log_terms` has a row for each point. If not, it has one for the whole set."""
 
-    def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
-        return rng.standard_normal((size, n))
+    @property
+    def unknowns(self) -> Mapping[str, Any]:
+        """What it needs beside the error bars: numbers, parameters' names, or distributions."""
+        return {}
 
-    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
-        return np.eye(size)
+    def matched(self, bars: ErrorBars, inputs: Mapping[str, Any]) -> tuple["Noise", ErrorBars]:
+        """This noise and these error bars, ready for use together; or an error if they clash."""
+        if not bars.symmetric:
+            raise InputError(
+                "limits and unequal error bars need independent noise; "
+                "put those points in a data set of their own"
+            )
+        return self, bars
+
+    @abstractmethod
+    def log_terms(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
+        """The normalised log likelihood of each point, given the points before it."""
+
+    def log_density(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
+        """The sum of `log_terms` for each model."""
+        return self.log_terms(bars, residuals, unknowns).sum(axis=0)
+
+    @abstractmethod
+    def scores(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
+        """The residuals, mapped so that pure noise would be independent and standard normal."""
+
+    @abstractmethod
+    def sample(
+        self, bars: ErrorBars, unknowns: Unknowns, n: int, rng: np.random.Generator
+    ) -> NDArray:
+        """``n`` columns of residuals."""
+
+    def whiten(
+        self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns, typical: NDArray | None
+    ) -> NDArray:
+        """A linear version of `scores`, for methods that take the noise to be Gaussian.
+
+        ``typical`` holds the residuals of a good fit, for noise whose size is learnt from them.
+        """
+        return self.scores(bars, residuals, unknowns)
 
 
-@dataclass(frozen=True)
-class StudentT:
-    """Independent, with heavy tails that tolerate outliers. Sigma is the scale of each."""
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _Independent(Noise):
+    """A point's width is sqrt((scale sigma)^2 + jitter^2), on each side of its value."""
 
-    dof: float
+    jitter: Any = None
+    scale: Any = None
+    independent = True
+
+    def __repr__(self) -> str:
+        given = [f"{name}={value!r}" for name, value in vars(self).items() if value is not None]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    @abstractmethod
+    def _log_pdf(self, z: NDArray) -> NDArray: ...
+
+    @abstractmethod
+    def _log_cdf(self, z: NDArray) -> NDArray: ...
+
+    @abstractmethod
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> NDArray: ...
+
+    def _normal_score(self, z: NDArray) -> NDArray:
+        return z
+
+    @property
+    def unknowns(self) -> Mapping[str, Any]:
+        given = {"jitter": self.jitter, "scale": self.scale}
+        return {role: value for role, value in given.items() if value is not None}
+
+    def matched(self, bars: ErrorBars, inputs: Mapping[str, Any]) -> tuple[Noise, ErrorBars]:
+        if self.jitter is not None:  # which can stand in for error bars that were not given
+            bars = bars._replace(sigmas=np.nan_to_num(bars.sigmas))
+        return self, bars
+
+    def _widths(self, bars: ErrorBars, unknowns: Unknowns) -> tuple[NDArray, NDArray]:
+        """For a model below each value, and for one above it."""
+
+        def width(sigmas: NDArray) -> NDArray:
+            scaled = sigmas[:, None] * unknowns.get("scale", 1.0)
+            scaled = np.where(scaled >= 0, scaled, np.nan) if "scale" in unknowns else scaled
+            return np.sqrt(scaled**2 + unknowns["jitter"] ** 2) if "jitter" in unknowns else scaled
+
+        if not bars.skews.any():
+            return (width(bars.sigmas),) * 2
+        return width(bars.sigmas * (1 - bars.skews)), width(bars.sigmas * (1 + bars.skews))
+
+    def _standardised(
+        self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns
+    ) -> tuple[NDArray, NDArray]:
+        """Residuals over their widths, and the log of the width that normalises each."""
+        below, above = self._widths(bars, unknowns)
+        if below is above:
+            return residuals / below, np.log(below)
+        return residuals / np.where(residuals > 0, below, above), np.log((below + above) / 2)
+
+    def log_terms(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
+        z, log_widths = self._standardised(bars, residuals, unknowns)
+        terms = self._log_pdf(z) - log_widths
+        if len(limited := np.flatnonzero(bars.limits)):
+            terms[limited] = self._log_cdf(bars.limits[limited, None] * z[limited])
+        return terms
+
+    def scores(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
+        z = self._standardised(bars, residuals, unknowns)[0]
+        z[bars.limits[:, None] * z > 0] = 0.0  # a model on the allowed side of a limit
+        return self._normal_score(z)
+
+    def sample(
+        self, bars: ErrorBars, unknowns: Unknowns, n: int, rng: np.random.Generator
+    ) -> NDArray:
+        below, above = self._widths(bars, unknowns)
+        z = self._draw(rng, (len(below), n))
+        if below is above:
+            return z * below
+        return np.abs(z) * np.where(rng.random(z.shape) * (below + above) < below, below, -above)
+
+    def whiten(
+        self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns, typical: NDArray | None
+    ) -> NDArray:
+        """Limits are left out, and the wider of two error bars stands for both."""
+        return residuals * ((bars.limits == 0)[:, None] / np.maximum(*self._widths(bars, unknowns)))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Gaussian(_Independent):
+    """Independent, normal errors of variance (scale sigma)^2 + jitter^2.
+
+    ``jitter`` and ``scale`` are each the name of a parameter, a number, or a distribution. A
+    distribution makes a new parameter that belongs to the data set. Error bars given as
+    ``(minus, plus)`` make a split normal.
+    """
+
+    def _log_pdf(self, z: NDArray) -> NDArray:
+        return -0.5 * z * z - LOG_SQRT_2PI
+
+    def _log_cdf(self, z: NDArray) -> NDArray:
+        from scipy.special import log_ndtr
+
+        return log_ndtr(z)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> NDArray:
+        return rng.standard_normal(shape)
+
+    def log_density(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
+        if bars.limits.any():
+            return super().log_density(bars, residuals, unknowns)
+        z, log_widths = self._standardised(bars, residuals, unknowns)
+        return -0.5 * np.einsum("ij,ij->j", z, z) - log_widths.sum(axis=0) - len(z) * LOG_SQRT_2PI
+
+
+@dataclass(frozen=True, repr=False)
+class StudentT(_Independent):
+    """Independent errors with heavy tails, which tolerate outliers.
+
+    ``dof`` is the number of degrees of freedom, and sigma is the scale of each point's
+    distribution. ``jitter`` and ``scale`` are as for `Gaussian`.
+    """
+
+    dof: float = field()
+    heavy_tailed = True
 
     def __post_init__(self) -> None:
-        if not 0 < self.dof < math.inf:
-            raise InputError(f"Student-t degrees of freedom must be positive, not {self.dof}")
+        if isinstance(self.dof, str) or not 0 < self.dof < math.inf:
+            raise InputError(
+                f"Student-t degrees of freedom must be a positive number, not {self.dof!r}"
+            )
 
-    def log_density(self, residuals: NDArray) -> NDArray:
+    def _log_pdf(self, z: NDArray) -> NDArray:
         nu = self.dof
         constant = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - 0.5 * math.log(nu * math.pi)
-        return (constant - (nu + 1) / 2 * np.log1p(residuals**2 / nu)).sum(axis=0)
+        return constant - (nu + 1) / 2 * np.log1p(z * z / nu)
 
-    def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
-        return rng.standard_t(self.dof, (size, n))
+    def _log_cdf(self, z: NDArray) -> NDArray:
+        from scipy.special import stdtr
 
-    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
-        return np.eye(size) * (self.dof + 3) / (self.dof + 1)  # the inverse Fisher information
+        return np.log(stdtr(self.dof, z))
 
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> NDArray:
+        return rng.standard_t(self.dof, shape)
 
-class SplitNormal:
-    """Independent, with error bars of sigma (1 - skew) below and sigma (1 + skew) above."""
+    def _normal_score(self, z: NDArray) -> NDArray:
+        from scipy.special import ndtri_exp
 
-    def __init__(self, skew: ArrayLike) -> None:
-        self.skew = np.asarray(skew, dtype=float)
+        return -np.sign(z) * ndtri_exp(self._log_cdf(-np.abs(z)))
 
-    def __repr__(self) -> str:
-        return f"SplitNormal({self.skew.tolist()})"
-
-    def log_density(self, residuals: NDArray) -> NDArray:
-        skew = self.skew[:, None]  # a negative residual is a model above the value
-        return Gaussian().log_density(residuals / (1 - np.sign(residuals) * skew))
-
-    def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
-        skew = self.skew[:, None]
-        above = rng.random((size, n)) < (1 + skew) / 2
-        return np.abs(rng.standard_normal((size, n))) * np.where(above, -1 - skew, 1 - skew)
-
-    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
-        return np.diag((1 + np.abs(self.skew)) ** 2)
-
-
-class CorrelatedGaussian:
-    """Normal with a full matrix, its rows in the order of the observations.
-
-    The matrix is the correlation where the observations carry their sigmas, or the covariance
-    where each sigma is given as 1.
-    """
-
-    def __init__(self, matrix: ArrayLike) -> None:
-        self._matrix = np.atleast_2d(np.array(matrix, dtype=float))
-        try:
-            self._factor = np.linalg.cholesky(self._matrix)
-            scale = np.sqrt(np.diag(self._matrix))
-            valid = np.abs((self._matrix - self._matrix.T) / np.outer(scale, scale)).max() < 1e-8
-        except np.linalg.LinAlgError:
-            valid = False
-        if not valid:
-            raise InputError("the noise matrix must be square, symmetric and positive definite")
-        self._whiten = np.linalg.inv(self._factor)
-        self._log_scale = np.log(np.diag(self._factor)).sum()
-
-    def __repr__(self) -> str:
-        return f"CorrelatedGaussian({self._matrix.tolist()})"
-
-    def log_density(self, residuals: NDArray) -> NDArray:
-        return Gaussian().log_density(self._whiten @ residuals) - self._log_scale
-
-    def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
-        return self._factor @ rng.standard_normal((size, n))
-
-    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
-        return self._matrix
-
-
-class CorrelatedInTime:
-    """White noise of the stated sigma plus a drift of unknown size and time scale.
-
-    The covariance is I + a^2 exp(-|t_i - t_j| / tau). Both unknowns are summed out over
-    log-spaced grids: ``a``, in sigmas, between the ``amplitudes``, and ``tau`` between the
-    ``timescales``, in the unit of ``times``. Several ``series`` at the same times, one after
-    another, share them. A ``trend`` is the degree of a polynomial, unknown in each series, that is
-    integrated out under a flat prior. ``known`` is a covariance over the times that is added to I.
-    """
-
-    def __init__(
-        self,
-        times: ArrayLike,
-        timescales: tuple[float, float],
-        amplitudes: tuple[float, float] = (0.1, 30.0),
-        series: int = 1,
-        trend: int | None = None,
-        known: NDArray | float = 0.0,
-    ) -> None:
-        times, terms = np.asarray(times, dtype=float), 0 if trend is None else trend + 1
-        valid = times.ndim == 1 and np.isfinite(times).all() and terms < len(times) <= MOST_TIMES
-        if not (valid and min(*timescales, *amplitudes, series) > 0):
-            raise InputError(
-                f"give up to {MOST_TIMES:,} finite times, and positive time scales and amplitudes"
-            )
-        self._text = (
-            f"CorrelatedInTime({len(times)} times, {timescales}, {amplitudes}, {series}, {trend})"
-        )
-        powers = np.vander((times - times.mean()) / (np.ptp(times) or 1), terms)
-        self._trends, rest = np.hsplit(np.linalg.qr(powers, "complete")[0], [terms])
-        kernels = np.exp(
-            -np.abs(times[:, None] - times) / np.geomspace(*timescales, 8)[:, None, None]
-        )
-        factor = np.linalg.cholesky(rest.T @ (np.eye(len(times)) + known) @ rest)
-        whitened = np.linalg.solve(factor, rest.T)
-        spectrum, axes = np.linalg.eigh(whitened @ kernels @ whitened.T)
-        # The bases take residuals to independent parts, and the modes take those back.
-        self._series, self._bases, self._modes = series, axes.mT @ whitened, rest @ factor @ axes
-        # One variance for each time scale, amplitude and eigenvector.
-        self._variances = 1 + np.geomspace(*amplitudes, 64)[:, None] ** 2 * spectrum[:, None, :]
-        log_scales = 0.5 * np.log(self._variances) + np.log(np.diag(factor))
-        self._constant = -series * (log_scales + LOG_SQRT_2PI).sum(axis=2, keepdims=True)
-
-    def __repr__(self) -> str:
-        return self._text
-
-    def _terms(self, residuals: NDArray) -> NDArray:
-        """The log density for each time scale, amplitude and column."""
-        power = sum((self._bases @ part) ** 2 for part in np.split(residuals, self._series))
-        return self._constant - 0.5 / self._variances @ power
-
-    def log_density(self, residuals: NDArray) -> NDArray:
-        density = np.empty(residuals.shape[1])
-        for start in range(0, len(density), 256):
-            terms = self._terms(residuals[:, start : start + 256])
-            peak = terms.max(axis=(0, 1))
-            density[start : start + 256] = peak + np.log(
-                np.exp(np.maximum(terms - peak, -50)).mean(axis=(0, 1))
-            )
-        return density
-
-    def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
-        scale, amplitude = (rng.integers(count, size=n) for count in self._variances.shape[:2])
-        spread = np.sqrt(self._variances[scale, amplitude]).T
-        draws = np.empty((self._series, size // self._series, n))
-        for index, modes in enumerate(self._modes):
-            own = spread[:, scale == index]
-            draws[..., scale == index] = modes @ (
-                own * rng.standard_normal((self._series, *own.shape))
-            )
-        return draws.reshape(size, n)
-
-    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
-        weights = np.ones(self._variances.shape[:2])
-        if residual is not None:
-            terms = self._terms(residual[:, None])[..., 0]
-            weights = np.exp(terms - terms.max())
-        variances = (weights[..., None] * self._variances).sum(axis=1) / weights.sum()
-        one = (self._modes * variances[:, None] @ self._modes.mT).sum(axis=0)
-        return np.kron(np.eye(self._series), one + 1e8 * self._trends @ self._trends.T)
+    def whiten(
+        self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns, typical: NDArray | None
+    ) -> NDArray:
+        information = (self.dof + 1) / (self.dof + 3)  # Fisher's, for a scale of 1
+        return math.sqrt(information) * super().whiten(bars, residuals, unknowns, typical)
 
 
 @dataclass(frozen=True)
-class Joint:
-    """Independent groups of observations, one after another: each group's size and its noise."""
+class Proportional(Noise):
+    """Error bars that are a ``share`` of the model's value, or of ``floors`` if those are larger.
 
-    parts: Sequence[tuple[int, Noise]]
+    The error bars that come with the ``observed`` values serve only as an approximation.
+    """
 
-    def _split(self, residuals: NDArray) -> list[NDArray]:
-        return np.split(residuals, np.cumsum([size for size, _ in self.parts[:-1]], dtype=int))
+    base: Noise
+    share: float
+    floors: NDArray = field(repr=False)
+    observed: NDArray = field(repr=False)
 
-    def log_density(self, residuals: NDArray) -> NDArray:
-        pairs = zip(self.parts, self._split(residuals), strict=True)
-        return np.sum([noise.log_density(part) for (_, noise), part in pairs], axis=0)
+    @property
+    def unknowns(self) -> Mapping[str, Any]:
+        return self.base.unknowns
 
-    def sample(self, rng: np.random.Generator, size: int, n: int) -> NDArray:
-        return np.vstack([noise.sample(rng, own, n) for own, noise in self.parts])
+    def sigmas(self, model: NDArray) -> NDArray:
+        return self.share * np.maximum(np.abs(model), self.floors[:, None])
 
-    def covariance(self, size: int, residual: NDArray | None = None) -> NDArray:
-        from scipy.linalg import block_diag
+    def _stretch(self, bars: ErrorBars, residuals: NDArray) -> NDArray:
+        return self.sigmas(self.observed[:, None] - residuals) / bars.sigmas[:, None]
 
-        residuals = [None] * len(self.parts) if residual is None else self._split(residual)
-        pairs = zip(self.parts, residuals, strict=True)
-        return block_diag(*(noise.covariance(own, part) for (own, noise), part in pairs))
+    def log_terms(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
+        stretch = self._stretch(bars, residuals)
+        return self.base.log_terms(bars, residuals / stretch, unknowns) - np.log(stretch)
+
+    def scores(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
+        return self.base.scores(bars, residuals / self._stretch(bars, residuals), unknowns)
+
+    def sample(
+        self, bars: ErrorBars, unknowns: Unknowns, n: int, rng: np.random.Generator
+    ) -> NDArray:
+        return self.base.sample(bars, unknowns, n, rng)
+
+    def whiten(
+        self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns, typical: NDArray | None
+    ) -> NDArray:
+        return self.base.whiten(bars, residuals, unknowns, typical)

@@ -1,7 +1,7 @@
 """A prior, a forward model and a noise model, stated once for every method."""
 
-import threading
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bayesinv.core.data import variable_of
 from bayesinv.core.errors import InputError, unknown
-from bayesinv.core.forward import Function, UserModel
-from bayesinv.core.model import LOG_LIKELIHOOD, Model
+from bayesinv.core.layout import Layout
+from bayesinv.core.model import Compiled, Model
 from bayesinv.core.noise import Gaussian, Noise
 from bayesinv.core.prior import Arrays, Prior, element_names, select
-from bayesinv.execution.cluster import map_tasks, remote, workers
-from bayesinv.execution.parallel import check_cancelled, map_cores
-from bayesinv.io.tables import normalise
+from bayesinv.core.user_model import Function, UserModel, user_model
 
-_one_at_a_time = threading.RLock()  # a user's code may have global state
+MOST_NUMBERS = 2_000_000
+"""In the outputs of one batch. Larger batches are cut, so memory does not grow with them."""
+_PIECES, _LEAST_PIECE = 8, 64
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,18 @@ class About:
     path: str = ""
     method: str = "smc"
     """The default."""
+    trains_on_demand: bool = True
+    """Whether a method trains a network that it lacks. If not, it asks the user to."""
 
 
 class Problem:
     """What is to be inverted.
 
     ``prior`` is a `Prior`, or the mapping that makes one. ``forward`` maps parameters by name to
-    observables by name; NaN or an exception marks a model with no solution. ``units`` gives the
-    units of parameters and observables.
+    outputs by name. Any further arguments of it, such as ``forward(p, time)``, are filled from the
+    data's columns of the same names. ``batched`` says whether it takes arrays over many models or
+    one model's numbers; left unsaid, this is found out and then checked throughout each run.
+    ``units`` gives the units of parameters, outputs and such arguments.
 
     >>> import scipy.stats
     >>> problem = Problem({"a": scipy.stats.norm(0, 1)}, lambda p: {"y": 2 * p["a"]})
@@ -57,97 +62,128 @@ class Problem:
         *,
         noise: Noise | None = None,
         units: Mapping[str, str] | None = None,
+        batched: bool | None = None,
         about: About | None = None,
     ) -> None:
         if not isinstance(prior, Prior | Mapping) or not callable(forward):
             raise InputError("give a prior, as a dict of distributions, and a forward function")
-        self.prior = prior if isinstance(prior, Prior) else Prior(prior, units=units)
-        self.noise = noise or Gaussian()
+        self._stated_units = dict(units or {})
+        self.prior = as_prior(prior, self._stated_units)
+        self.noise = check_noise(noise) or Gaussian()
         self.about = about or About()
-        self.model = forward if isinstance(forward, Model) else UserModel(forward, self.prior)
-        self.shapes = self.model.shapes
-        self.units = {**self.model.units, **self.prior.units, **(units or {})}
-        self.observables = tuple(self.shapes)
-        self.columns = tuple(
-            label for name, shape in self.shapes.items() for label in element_names(name, shape)
-        )
-        """Every scalar output: a vector ``y`` gives ``y[0]``, ``y[1]`` and so on."""
-        self.measurable = self.model.measurable or tuple(
-            n for n in self.columns if n != LOG_LIKELIHOOD
-        )
-        """The columns that can be observed."""
+        if not isinstance(forward, Model):
+            forward = user_model(forward, self.prior, batched, self._stated_units)
+        self._take(forward)
+
+    def _take(self, model: Model) -> None:
+        self.model, outputs = model, model.outputs
+        self.layout = Layout({name: output.shape for name, output in outputs.items()})
+        self.shapes, self.observables = self.layout.shapes, tuple(outputs)
+        self.derived = tuple(name for name, output in outputs.items() if output.derived)
+        """The outputs that are reported in the posterior."""
+        own = {name: output.unit for name, output in outputs.items()}
+        stated = {name: unit for name, unit in self.prior.units.items() if unit or name not in own}
+        self.units = own | stated | self._stated_units
+        self.compiled = isinstance(model, Compiled)
+        self.stochastic = bool(getattr(model, "stochastic", False))
+        """Whether the model is a simulator, whose outputs already hold their noise."""
+        vars(self).pop("measurable", None)
 
     def __repr__(self) -> str:
         return f"Problem({self.about.name}: {self.prior.free} -> {self.observables})"
 
+    def replace(self, *, prior: Prior | None = None, model: Model | None = None) -> "Problem":
+        """A copy with another prior or model."""
+        other = copy.copy(self)
+        other.prior = prior or self.prior
+        other._take(model or self.model)
+        return other
+
+    def at(self, **inputs: ArrayLike) -> "Problem":
+        """For a function such as ``forward(p, time)``: the problem at these fixed times.
+
+        `invert` does this itself. Use it for `forward`, `simulate` and `train`.
+        """
+        if not hasattr(self.model, "given"):
+            raise InputError("this problem's function takes only the parameters")
+        return self.replace(model=self.model.given(inputs))
+
     @property
-    def forkable(self) -> bool:
-        """Whether a forked process may call the model; see `map_cores`."""
-        return self.model.thread_safe and not remote()
+    def columns(self) -> tuple[str, ...]:
+        """Every scalar output: a vector ``y`` gives ``y[0]``, ``y[1]`` and so on."""
+        return self.layout.labels
+
+    @cached_property
+    def measurable(self) -> tuple[str, ...]:
+        """The columns that can be observed."""
+        outputs = self.model.outputs.items()
+        return tuple(n for name, x in outputs if x.measurable for n in element_names(name, x.shape))
 
     def forward(self, parameters: Mapping[str, ArrayLike]) -> Arrays:
-        """Every observable of each model. Derived parameters are filled in where missing."""
+        """Every output of each model. Derived parameters are filled in where missing."""
         prior = self.prior
         if all(name in parameters for name in prior.names):
-            given = (np.atleast_1d(np.asarray(parameters[name], float)) for name in prior.names)
-            values = dict(zip(prior.names, np.broadcast_arrays(*given), strict=True))
+            given = {name: np.asarray(parameters[name], float) for name in prior.names}
+            models = (x.shape[: x.ndim - len(prior.shapes[name])] for name, x in given.items())
+            shape = np.broadcast_shapes((1,), *models)
+            values = {
+                name: np.broadcast_to(given[name], shape + own).reshape(-1, *own)
+                for name, own in prior.shapes.items()
+            }
         else:
-            values = prior.parameters(prior.coordinates(parameters))
-        shape = values[prior.free[0]].shape
-        outputs = self.unstack(self.simulate({name: x.ravel() for name, x in values.items()}))
+            values = prior.complete(parameters)
+            shape = (len(values[prior.free[0]]),)
+        outputs = self.unstack(self.simulate(values))
         return {name: x.reshape(shape + x.shape[1:]) for name, x in outputs.items()}
+
+    def pieces(self, n: int) -> list[slice]:
+        """How a batch of ``n`` models is cut into calls, wherever they run."""
+        if isinstance(self.model, UserModel):
+            size = max(_LEAST_PIECE, -(-n // _PIECES)) if self.model.batched else 1
+        else:
+            size = getattr(self.model, "chunk", n)
+        size = max(1, min(size, MOST_NUMBERS // max(self.layout.size, 1)))
+        return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+    def batches(self, values: Arrays) -> Iterator[Arrays]:
+        """The models in groups whose outputs fit in memory."""
+        n, size = len(values[self.prior.free[0]]), max(1, MOST_NUMBERS // self.layout.size)
+        return (select(values, slice(start, start + size)) for start in range(0, n, size))
 
     def simulate(self, values: Arrays) -> NDArray:
         """The outputs as one array, ``(len(columns), models)``, given every parameter."""
-        n, model = len(values[self.prior.free[0]]), self.model
-        if remote():
-            chunk = max(model.chunk if model.thread_safe else 1, -(-n // workers()))
-            parts = [
-                select(values, slice(start, start + chunk)) for start in range(0, max(n, 1), chunk)
-            ]
-            return np.hstack(map_tasks(self.simulate, parts))
-        matrix = np.empty((len(self.columns), n))
-
-        def fill(part: slice) -> None:
-            check_cancelled()
-            outputs, row = model(select(values, part)), 0
-            for name in self.observables:
-                block = outputs[name].reshape(len(outputs[name]), -1).T
-                matrix[row : row + len(block), part] = block
-                row += len(block)
-
-        if model.thread_safe:
-            map_cores(
-                fill, (slice(start, start + model.chunk) for start in range(0, n, model.chunk))
-            )
-        elif n:
-            with _one_at_a_time:
-                fill(slice(None))
+        n = len(values[self.prior.free[0]])
+        one_by_one = isinstance(self.model, UserModel) and not self.model.batched
+        if n and (one_by_one or len(self.pieces(n)) == 1):
+            return self.simulate_piece(values)
+        matrix = np.empty((self.layout.size, n))
+        for piece in self.pieces(n):
+            matrix[:, piece] = self.simulate_piece(select(values, piece))
         return matrix
+
+    def simulate_piece(self, values: Arrays) -> NDArray:
+        """`simulate`, by one call of the model."""
+        return self.layout.stack(self.model(values))
+
+    def unit(self, column: str) -> str:
+        """Of an output or a parameter, or of one of its elements."""
+        return self.units.get(variable_of(column, self.units), "")
 
     def unstack(self, matrix: NDArray) -> Arrays:
         """Outputs by name, from the array that `simulate` gives."""
-        outputs, row = {}, 0
-        for name, shape in self.shapes.items():
-            size = int(np.prod(shape)) if shape else 1
-            outputs[name] = matrix[row : row + size].T.reshape(matrix.shape[1], *shape)
-            row += size
-        return outputs
+        return self.layout.unstack(matrix)
 
     def rows(self, columns: Sequence[str]) -> NDArray:
         """Where these are in the array that `simulate` gives."""
-        index = {name: row for row, name in enumerate(self.columns)}
-        return np.array([index[name] for name in columns], dtype=int)
+        return self.layout.rows(columns)
 
-    def observable(self, typed: str) -> str:
-        """The measurable column that a user means, in whatever letter case."""
-        if name := self._spellings.get(typed) or self._spellings.get(normalise(typed)):
-            return name
-        raise unknown("observable", typed, self.measurable)
 
-    @cached_property
-    def _spellings(self) -> dict[str, str]:
-        return {spell(name): name for spell in (normalise, str) for name in self.measurable}
+def as_prior(prior: Prior | Mapping[str, Any], units: Mapping[str, str] | None) -> Prior:
+    return prior if isinstance(prior, Prior) else Prior(prior, units=units)
 
-    def unit(self, column: str) -> str:
-        return self.units[column if column in self.units else column.rpartition("[")[0]]
+
+def check_noise(noise: Any) -> Noise | None:
+    if noise is not None and not isinstance(noise, Noise):
+        kinds = ["Gaussian()", "StudentT(dof)", "CorrelatedGaussian(...)", "CorrelatedInTime(...)"]
+        raise unknown("noise", getattr(noise, "__name__", str(noise)[:40]), kinds)
+    return noise

@@ -1,138 +1,116 @@
-"""The result of an inversion: an `xarray.DataTree`, saved as netCDF that ArviZ opens."""
+"""The result of an inversion: an `xarray.DataTree` for ArviZ. docs/formats.md defines it."""
 
-import json
-import os
 from collections.abc import Mapping
 from typing import Any
 
-import h5netcdf
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
-from xarray.backends import H5NetCDFStore
 
-from bayesinv.core.errors import InputError
-from bayesinv.core.model import Review
-from bayesinv.core.observations import Observations
-from bayesinv.core.prior import Arrays
+from bayesinv.core.data import Observations
+from bayesinv.core.draws import Draws
+from bayesinv.core.likelihood import Likelihood
+from bayesinv.core.model import LOG_LIKELIHOOD, HasProfiles
+from bayesinv.core.noise import ErrorBars
+from bayesinv.core.pointwise import Points, dataset
+from bayesinv.core.prior import Arrays, element_names, select
 from bayesinv.core.problem import Problem
-from bayesinv.core.simulations import Simulations
-from bayesinv.core.target import Evaluation, Target
-from bayesinv.io.files import PathLike, atomic
-from bayesinv.io.netcdf import FORMAT_VERSION, opened
 
+RESULT_VERSION = 2
 BANDS = (0.025, 0.16, 0.5, 0.84, 0.975)
-_PRIOR_DRAWS = 4000
 _PROFILE_DRAWS = 400
 
 
 def build_result(
-    target: Target,
-    coordinates: NDArray,
-    evaluation: Evaluation,
-    review: Review,
-    prior_draws: Simulations | None,
-    rng: np.random.Generator,
+    likelihood: Likelihood, draws: Draws, prior_draws: Arrays, rng: np.random.Generator
 ) -> xr.DataTree:
-    """Every group, from draws of shape ``(d, chains, draws)`` and their `Target.evaluate`."""
-    problem, prior, observed = target.problem, target.prior, target.observations
-    shape = coordinates.shape[1:]
-    values = prior.parameters(coordinates.reshape(len(coordinates), -1))
-    outputs = problem.unstack(evaluation.outputs)
-    replicated = evaluation.outputs.copy()
-    noise = target.noise.sample(rng, len(target.rows), replicated.shape[1])
-    replicated[target.rows] += observed.sigmas[:, None] * noise
-    measured = [_measured(problem, target.rows, x) for x in (observed.values, observed.sigmas)]
-    stats = {
-        "lp": evaluation.log_prior + evaluation.log_likelihood,
-        "data_log_likelihood": evaluation.log_likelihood,
-    }
-    derived = {name: outputs[name] for name in problem.model.derived}
-    before = _prior_draws(problem, prior_draws, rng)
-    for name, quantity in review.quantities.items():
-        derived[name], before[name] = quantity(values), quantity(before)
+    """Every group but ``checks``, and the attributes that describe the problem."""
+    problem, prior, shape = (
+        likelihood.problem,
+        likelihood.problem.prior,
+        draws.coordinates.shape[1:],
+    )
+    log_prior = prior.log_density(draws.flat)
+    stats = {"lp": log_prior + draws.log_likelihood, "data_log_likelihood": draws.log_likelihood}
     groups = {
-        "posterior": _dataset(problem, values | derived, shape),
-        "posterior_predictive": _dataset(problem, problem.unstack(replicated), shape),
-        "predictions": _dataset(problem, outputs, shape),
-        "observed_data": measured[0],
-        "constant_data": measured[1].rename({name: f"{name}_sigma" for name in measured[1]}),
-        "sample_stats": _dataset(problem, stats, shape),
-        "prior": _dataset(problem, before, (1, -1)),
+        "posterior": dataset(problem, draws.values, shape),
+        "prior": dataset(problem, prior_draws, (1, -1)),
+        "log_prior": dataset(problem, {"joint": log_prior}, shape),
+        "sample_stats": dataset(problem, stats, shape),
+        **_pointwise_groups(likelihood, draws, rng),
     }
-    if (data := observed.simulated) and (simulator := data.problem):
-        groups["observed_data"] = _measured(simulator, np.arange(len(data.names)), data.values)
-        groups["posterior_predictive"] = _dataset(simulator, simulator.forward(values), shape)
-    if profiles := _profiles(problem, values):
-        groups["profiles"] = profiles
+    if isinstance(problem.model, HasProfiles):
+        groups["profiles"] = _profiles(problem.model, draws)
     tree = xr.DataTree.from_dict(groups)
+    noises = dict.fromkeys(repr(each.noise) for each in likelihood.sets) or [repr(problem.noise)]
     tree.attrs = {
         "content": "result",
-        "format_version": FORMAT_VERSION,
+        "format_version": RESULT_VERSION,
         "problem": problem.about.name,
         "title": problem.about.title,
         "assumptions": "\n".join(problem.about.assumptions),
-        "remarks": "\n".join(review.remarks),
-        "prior_text": problem.about.text or repr(prior),
+        "prior_text": _prior_text(likelihood),
         "free_parameters": " ".join(prior.free),
-        "noise": repr(target.noise)[:10_000],
-        "missing_observables": ", ".join(observed.missing),
+        "noise": "\n".join(noises)[:10_000],
+        "missing_observables": _listed([name for x in likelihood.given for name in x.missing]),
     }
     return tree
 
 
-def _dataset(problem: Problem, arrays: Arrays, shape: tuple[int, ...]) -> xr.Dataset:
-    """``arrays`` have one row for each draw; ``shape`` splits the rows into chains, if any."""
-    axes = ("chain", "draw")[: len(shape)]
-    dataset = xr.Dataset(
-        {
-            name: (
-                (*axes, *(f"{name}_dim_{i}" for i in range(x.ndim - 1))),
-                x.reshape(*shape, *x.shape[1:]) if shape else x[0],
-                {"units": problem.units.get(name) or "1"},
-            )
-            for name, x in arrays.items()
-        }
-    )
-    for name, (meaning, unit, along) in problem.model.axes.items():
-        if name in arrays:
-            dataset.coords[f"{name}_dim_0"] = (
-                f"{name}_dim_0",
-                along,
-                {"long_name": meaning, "units": unit},
-            )
-    return dataset.assign_coords({axis: np.arange(dataset.sizes[axis]) for axis in axes})
+def _pointwise_groups(
+    likelihood: Likelihood, draws: Draws, rng: np.random.Generator
+) -> dict[str, xr.Dataset]:
+    problem, points, predictions = likelihood.problem, Points(likelihood), draws.predictions
+    shape = (draws.coordinates.shape[1], len(draws.kept))
+    outputs = likelihood.layout.unstack(predictions)
+    own_terms = outputs.get(LOG_LIKELIHOOD)
+    outputs = {name: x for name, x in outputs.items() if name in {*problem.shapes, *points.of}}
+    if own_terms is not None and own_terms.ndim > 1:  # they have a group of their own
+        outputs[LOG_LIKELIHOOD] = predictions[likelihood.own_rows].sum(axis=0)
+    groups = {
+        "predictions": dataset(problem, outputs, shape),
+        "posterior_predictive": points.replicated(outputs, predictions, shape, rng),
+        "log_likelihood": points.log_terms(predictions, shape),
+    }
+    observed, constant = points.observed()
+    if (simulator := likelihood.stated).stochastic:
+        simulated = simulator.forward(draws.predicted_values())
+        groups["posterior_predictive"].update(dataset(simulator, simulated, shape))
+        observed.update(_simulators_data(simulator, likelihood.given))
+    groups = {name: group.assign_coords(draw=draws.kept) for name, group in groups.items()}
+    return groups | {"observed_data": observed, "constant_data": constant}
 
 
-def _measured(problem: Problem, rows: NDArray, given: NDArray) -> xr.Dataset:
-    """NaN stands for the elements of a vector that were not measured."""
-    column = np.full((len(problem.columns), 1), np.nan)
-    column[rows, 0] = given
-    arrays = {name: x for name, x in problem.unstack(column).items() if not np.isnan(x).all()}
-    return _dataset(problem, arrays, ())
+def _simulators_data(simulator: Problem, given: list[Observations]) -> xr.Dataset:
+    """The data that a user's own log likelihood was given. Several sets lie along ``set``."""
+    columns = [x.values[np.argsort(simulator.rows(x.names))] for x in given if x.simulated]
+    arrays = simulator.unstack(np.transpose(columns))
+    if len(columns) == 1:
+        return dataset(simulator, arrays, ())
+    return dataset(simulator, arrays, (len(columns),)).rename(chain="set")
 
 
-def _prior_draws(problem: Problem, known: Simulations | None, rng: np.random.Generator) -> Arrays:
-    prior = problem.prior
-    if known:
-        values = prior.parameters(known.coordinates)
-        outputs = problem.unstack(known.outputs)
-    else:
-        values = prior.sample(_PRIOR_DRAWS, rng)
-        outputs = problem.forward(values) if problem.model.derived else {}
-    return values | {name: outputs[name] for name in problem.model.derived}
+def _prior_text(likelihood: Likelihood) -> str:
+    stated, prior = likelihood.stated, likelihood.problem.prior
+    if not stated.about.text:
+        return repr(prior)
+    own = [name for name in prior.names if name not in stated.prior.names]
+    return stated.about.text + "".join(f"\n# {name} ~ {prior.rules[name]!r}" for name in own)
 
 
-def _profiles(problem: Problem, values: Arrays) -> xr.Dataset:
-    every = max(1, len(values[problem.prior.free[0]]) // _PROFILE_DRAWS)
-    dataset = xr.Dataset()
-    for name, profile in problem.model.profiles({k: x[::every] for k, x in values.items()}).items():
-        ordered = np.sort(profile.values, axis=0)
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
+
+
+def _profiles(model: HasProfiles, draws: Draws) -> xr.Dataset:
+    every = max(1, len(draws.log_likelihood) // _PROFILE_DRAWS)
+    found = xr.Dataset()
+    for name, profile in model.profiles(select(draws.values, slice(None, None, every))).items():
+        ordered, axis = np.sort(profile.values, axis=0), profile.axis
         bands = ordered[(np.array(BANDS) * len(ordered)).astype(int)]
-        axis = (profile.axis, profile.grid, {"units": profile.axis_unit or "1"})
-        coords: dict[str, Any] = {"quantile": list(BANDS), profile.axis: axis}
-        dataset[name] = xr.DataArray(bands, coords, list(coords), attrs={"units": profile.unit})
-    return dataset
+        along = (axis.name, axis.values, {"units": axis.unit or "1"})
+        coords: dict[str, Any] = {"quantile": list(BANDS), axis.name: along}
+        found[name] = xr.DataArray(bands, coords, list(coords), attrs={"units": profile.unit})
+    return found
 
 
 def group(tree: xr.DataTree, name: str) -> xr.Dataset:
@@ -156,44 +134,39 @@ def elements(tree: xr.DataTree, within: str) -> dict[str, xr.Variable]:
     return found
 
 
-def with_error_bars(tree: xr.DataTree) -> xr.Dataset:
-    """The observed data that can be set beside predictions."""
-    observed, sigmas = group(tree, "observed_data"), group(tree, "constant_data")
-    return observed[[name for name in observed if f"{name}_sigma" in sigmas]]
+def measured_points(tree: xr.DataTree) -> Mapping[str, xr.Dataset]:
+    """For each variable with error bars, its points without gaps.
+
+    Each has its ``value``, ``sigma`` and ``limit``, and the ``element`` of the flattened prediction
+    that it is compared with.
+    """
+    observed, constant, found = group(tree, "observed_data"), group(tree, "constant_data"), {}
+    for name, values in observed.data_vars.items():
+        if f"{name}_sigma" not in constant:
+            continue
+        columns = {
+            "value": values,
+            "sigma": constant[f"{name}_sigma"],
+            "limit": constant.get(f"{name}_limit", np.zeros(values.size)),
+            "element": values.coords.get(f"{name}_element", np.arange(values.size)),
+        }
+        present = np.isfinite(values.values.ravel())
+        points = {key: ("point", np.ravel(x)[present]) for key, x in columns.items()}
+        found[str(name)] = xr.Dataset(points)
+        found[str(name)]["value"].attrs = values.attrs
+    return found
 
 
 def observations_of(tree: xr.DataTree) -> Observations:
-    """The measurements that a result was fitted to."""
-    pairs = zip(
-        elements(tree, "observed_data").items(),
-        elements(tree, "constant_data").values(),
-        strict=True,
+    """The measurements that a result was fitted to, as one data set with no noise model."""
+    found, names = measured_points(tree), []
+    for name, points in found.items():
+        labels = element_names(name, tree["predictions"][name].shape[2:])
+        names += [labels[i] for i in points["element"].values]
+    value, sigma, limit = (
+        np.concatenate([np.empty(0), *(points[key].values for points in found.values())])
+        for key in ("value", "sigma", "limit")
     )
-    given = {name: (float(x), float(sigma)) for (name, x), sigma in pairs if np.isfinite(x)}
-    return Observations(tuple(given), *np.array(list(given.values())).reshape(-1, 2).T)
-
-
-def save_result(tree: xr.DataTree, path: PathLike) -> None:
-    """Write a result, whole or not at all. Attributes that netCDF cannot hold become JSON text."""
-    # ``to_netcdf`` would do the same, after importing all of Dask wherever that is installed.
-    with atomic(path) as partial, h5netcdf.File(partial, "w") as file:
-        for node in tree.subtree:
-            data = node.to_dataset(inherit=False)
-            data.attrs = {key: _storable(value) for key, value in node.attrs.items()}
-            data.dump_to_store(H5NetCDFStore(file, node.path, mode="w", lock=False))
-
-
-def load_result(path: PathLike) -> xr.DataTree:
-    """Read a whole result into memory."""
-    with opened(path, "result") as tree:
-        for lost in {"posterior", "prior", "predictions", "observed_data"} - set(tree.children):
-            raise InputError(f"has lost its {lost} group; run the inversion again")
-        return tree.load()
-
-
-def _storable(value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if value is None or isinstance(value, bool | np.bool_ | Mapping | list | tuple):
-        return json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
-    return value
+    return Observations(
+        tuple(names), value, ErrorBars.plain(sigma)._replace(limits=limit.astype(int))
+    )

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import check_count
-from bayesinv.core.observations import Observations
 from bayesinv.core.problem import Problem
-from bayesinv.core.target import Target
+from bayesinv.core.target import Run, Target
 from bayesinv.execution.cluster import map_tasks, remote, workers
 from bayesinv.execution.progress import progress
 
@@ -37,18 +36,20 @@ class Simulations(NamedTuple):
         return cls(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))
 
 
-def draw_block(problem: Problem, n: int, rng: np.random.Generator) -> Simulations:
+def draw_block(
+    problem: Problem, n: int, rng: np.random.Generator, run: Run = Problem.simulate
+) -> Simulations:
     """``n`` simulations. The forward call that decides a cut also gives the outputs."""
     prior = problem.prior
     if not prior.cuts:
         coordinates = prior.sample_coordinates(n, rng)
-        return Simulations(coordinates, problem.simulate(prior.parameters(coordinates)))
-    target = Target(problem, Observations((), np.empty(0), np.empty(0)))
+        return Simulations(coordinates, run(problem, prior.parameters(coordinates)))
+    target = Target(problem, (), run)
 
     def attempt(size: int) -> NDArray:
         coordinates = prior.propose(rng, size)
-        log_prior, _, outputs, run = target.evaluate(coordinates)
-        return np.vstack([coordinates[:, run], outputs])[:, log_prior[run] > -np.inf]
+        log_prior, _, outputs, inside = target.evaluate(coordinates)
+        return np.vstack([coordinates[:, inside], outputs])[:, log_prior[inside] > -np.inf]
 
     return Simulations(*np.split(prior.gather(attempt, n), [prior.dimension]))
 
@@ -57,13 +58,13 @@ def stream(problem: Problem, n: int, seed: int, done: int = 0) -> Iterator[Simul
     """Parts that add up to ``n`` models, less those ``done``; the same for any number of cores."""
     check_count("the number of simulations", n, 1, MAX_SIMULATIONS)
     # A block shares one random stream. A user's model may be slow, so its blocks are small.
-    size = 8192 if problem.model.thread_safe else 256
+    size = 8192 if problem.compiled else 256
 
     def block(start: int) -> Simulations:
         return draw_block(problem, min(size, n - start), np.random.default_rng([seed, start]))
 
     starts = range(done, n, size)
-    at_once = workers() if problem.model.thread_safe or remote() else 1
+    at_once = workers() if problem.compiled or remote() else 1
     with progress("Simulating", n - done) as advance:
         while starts:
             began = time.perf_counter()

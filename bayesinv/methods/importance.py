@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.core.data import Observations
 from bayesinv.core.errors import InputError
-from bayesinv.core.noise import Gaussian, SplitNormal
-from bayesinv.core.observations import Observations
+from bayesinv.core.noise import Gaussian
 from bayesinv.core.problem import Problem
 from bayesinv.core.target import Target
 from bayesinv.execution.progress import progress
@@ -57,12 +57,12 @@ class Weighted(NamedTuple):
         )
 
 
-class Library:
+class SharedSimulations:
     def __init__(
         self, problem: Problem, observed: Sequence[Observations], rng: np.random.Generator
     ) -> None:
         self._problem, prior = problem, problem.prior
-        self._everything = Target(problem, Observations((), np.empty(0), np.empty(0)))
+        self._everything = Target(problem)
         shared = set.intersection(*(set(each.names) for each in observed))
         self._key = next((name for name in problem.measurable if name in shared), None)
         scouts = min(_SCOUTS, _SCOUTS_EACH * len(observed))
@@ -98,14 +98,14 @@ class Library:
         self._models = Weighted(*(x.take(order, axis=-1) for x in models))
 
     def _weigh(self, target: Target) -> Weighted:
-        models, observed = self._models, target.observations
-        if self._key and isinstance(target.noise, Gaussian | SplitNormal):  # no heavy tails
+        models, observed = self._models, target.likelihood.sets[0].data
+        if self._key and observed.noise == Gaussian():  # no heavy tails
             i = observed.names.index(self._key)
             minus, plus = (_WINDOW * bars[i] for bars in observed.error_bars)
             ends = (observed.values[i] - minus, observed.values[i] + plus)
             low, high = np.searchsorted(models.outputs[self._row], ends)
             models = models.take(slice(max(low - _ESS_TO_FIT, 0), high + _ESS_TO_FIT))
-        log_weights = models.log_weights + target.log_likelihood(models.outputs)
+        log_weights = models.log_weights + target.likelihood(models.outputs)[0]
         # Those that could not matter are dropped, but enough stay to fit a proposal to.
         ranked = -min(4 * _ESS_TO_FIT, len(log_weights))
         floor = min(log_weights.max() - 14, np.partition(log_weights, ranked)[ranked])

@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.checks.verdict import Check
+from bayesinv.core.likelihood import Likelihood
 from bayesinv.core.prior import Arrays, Prior
-from bayesinv.core.simulations import Simulations
-from bayesinv.core.target import Density, Evaluation, Target
+from bayesinv.core.target import Density, Target
 from bayesinv.execution.parallel import Item, Result, map_cores
 from bayesinv.io.files import PathLike
-from bayesinv.methods.neural.views import view_for
+from bayesinv.methods.neural.views import View, view_for
 
 CHAINS = 4
 DEFAULT_DRAWS = 4000
@@ -37,6 +37,9 @@ class Job:
     kind: str = ""
     """Of the network that the method needs."""
     budget: int | None = None
+    """The most that ``target.calls`` may reach."""
+    like: Likelihood | None = None
+    """Other data at the same points, whose summaries and networks are to serve these too."""
 
     def per_chain(self, default: int = DEFAULT_DRAWS) -> int:
         return -(-(self.draws or default) // CHAINS)
@@ -47,9 +50,9 @@ class Job:
         return min(2000, max(400, (self.draws or DEFAULT_DRAWS) / 2))
 
     @cached_property
-    def view(self) -> Target:
+    def view(self) -> View:
         """The problem and the observations as networks see them."""
-        return view_for(self.target, self.kind)
+        return view_for(self.target, self.kind, self.like)
 
     def network(self) -> Any:
         from bayesinv.networks.store import load_network
@@ -65,7 +68,7 @@ class Job:
         try:
             find_card(problem, kind, self.networks)
         except MissingNetworkError:
-            if self.networks or not problem.model.trains_on_demand:
+            if self.networks or not problem.about.trains_on_demand:
                 raise
             _log.warning("training the %s network for this problem; it is kept for next time", kind)
             train(problem, kind)
@@ -82,14 +85,9 @@ class Answer:
     """Whether that constant is zero."""
     redraw: "Callable[[int], Answer] | None" = None
     """Gives a new answer with this many draws in each chain, where that is cheap."""
-    evaluation: Evaluation | None = None
-    """Of the draws, if the forward model has already been run on them."""
-    prior_draws: Simulations | None = None
-    """To show as the prior, where calls for more cannot be afforded."""
     weighted: bool = False
     """Whether the draws were resampled by importance weights, which cannot restore a lost tail."""
     notes: dict[str, Any] = field(default_factory=dict)
-    doubts: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
 
     @cached_property
@@ -99,7 +97,9 @@ class Answer:
     def values(self, prior: Prior) -> Arrays:
         """Every parameter, with the shape ``(chains, draws)``."""
         values = prior.parameters(self.flat)
-        return {name: x.reshape(self.coordinates.shape[1:]) for name, x in values.items()}
+        return {
+            name: x.reshape(*self.coordinates.shape[1:], *x.shape[1:]) for name, x in values.items()
+        }
 
 
 def map_chains(
@@ -118,7 +118,8 @@ def map_chains(
     # Forked workers then inherit what a first call sets up, where each would otherwise repeat it.
     density(density.prior.propose(np.random.default_rng(0), 16))
     tasks = zip(rng.spawn(len(starts)), starts, strict=True)
-    results, calls, failures = zip(*map_cores(counted, tasks, density.forkable), strict=True)
+    fork = isinstance(density, Target) and density.problem.compiled
+    results, calls, failures = zip(*map_cores(counted, tasks, fork, fork), strict=True)
     density.calls += sum(calls)
     density.failures += sum(failures)
     return list(results)

@@ -4,20 +4,20 @@ An emulator is trained on draws from the prior, then retrained on draws from its
 under error bars that shrink to the true ones. The last of the calls weight its posterior's draws.
 """
 
-import copy
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.checks.verdict import Check
 from bayesinv.core.errors import InputError
 from bayesinv.core.simulations import Simulations
-from bayesinv.core.target import Evaluation, Target
+from bayesinv.core.target import Target
 from bayesinv.execution.progress import progress
 from bayesinv.methods.job import CHAINS, Answer, Job
-from bayesinv.methods.neural.correction import MOST_PARETO_K, Weighed
-from bayesinv.methods.neural.emulated import Surrogate
+from bayesinv.methods.neural.correction import MOST_PARETO_K, NetworkDraws
+from bayesinv.methods.neural.emulated import EmulatedDensity
 from bayesinv.methods.smc import sampler as smc
 from bayesinv.methods.smc.tempering import temper
 from bayesinv.networks.emulator import Emulator
@@ -35,16 +35,13 @@ def sample(job: Job) -> Iterator[Answer]:
     target, rng, budget = job.target, job.rng, job.budget or DEFAULT_BUDGET
     steps = int(np.clip(_STEPS_EACH * target.prior.dimension, 400, 3000))
     # A cut on an output costs a call to decide, so the emulator learns it as it learns failures.
-    uncut = copy.copy(target.problem)
-    uncut.prior = copy.copy(target.prior)
-    uncut.prior.cuts = None
-    vars(uncut.prior).pop("log_acceptance", None)
+    uncut = target.problem.replace(prior=target.prior.without_cuts())
+    data = target.likelihood.gaussian()
 
-    def surrogate(emulator: Emulator, widening: float) -> Surrogate:
-        observed = replace(
-            target.observations, sigmas=widening * target.observations.sigmas, problem=uncut
+    def surrogate(emulator: Emulator, widening: float) -> EmulatedDensity:
+        return EmulatedDensity(
+            emulator, data._replace(sigmas=widening * data.sigmas), target.announce
         )
-        return Surrogate(Target(uncut, observed), emulator)
 
     with progress("Refining an emulator", len(_WIDENINGS) + 1) as advance:
         rounds = [
@@ -68,43 +65,39 @@ def sample(job: Job) -> Iterator[Answer]:
     density = surrogate(emulator, 1.0)
     proposed = smc.runs(density, rng, (budget - target.calls) // CHAINS)
     log_density = np.add(*density(proposed.flat)).reshape(CHAINS, -1)
-    weighed = Weighed(job, Answer(proposed.coordinates, log_density=log_density))
+    weighed = NetworkDraws(job, Answer(proposed.coordinates, log_density=log_density))
     if not weighed.valid.any(axis=1).all():
         yield _nearest(job, rounds)
         return
     answer = weighed.by_importance()
-    doubts = proposed.doubts
-    if (shape := answer.notes["pareto_k"]) >= MOST_PARETO_K:
-        doubts += (
-            f"the emulator is too poor to be corrected (Pareto k {shape:.2f}); raise the budget",
-        )
-    notes = answer.notes | weighed.notes | {"budget": budget}
-    yield replace(
-        answer, notes=notes, doubts=doubts, prior_draws=rounds[0].select(rounds[0].solved)
+    shape = answer.notes["pareto_k"]
+    poor = f"the emulator is too poor to be corrected (Pareto k {shape:.2f}); raise the budget"
+    checks = (
+        *proposed.checks,
+        Check("pareto_k", shape < MOST_PARETO_K, poor, shape, MOST_PARETO_K),
     )
+    yield replace(answer, notes=answer.notes | weighed.notes | {"budget": budget}, checks=checks)
 
 
 def _nearest(job: Job, rounds: list[Simulations]) -> Answer:
     """The best models that were run, for when the emulator points to where there is no solution."""
     known = Simulations.join([part.select(part.solved) for part in rounds])
-    fits = job.target.log_likelihood(known.outputs)
+    fits = job.target.recall_log_likelihood(known.coordinates)
     best = np.argsort(-fits)[np.arange(CHAINS * job.per_chain()) % min(100, len(fits))]
-    coordinates, outputs = known.select(best)
     return Answer(
-        coordinates.reshape(len(coordinates), CHAINS, -1),
-        evaluation=Evaluation(
-            job.target.prior.evaluate(coordinates)[1], fits[best], outputs, np.arange(len(best))
-        ),
-        prior_draws=rounds[0].select(rounds[0].solved),
+        known.coordinates[:, best].reshape(len(known.coordinates), CHAINS, -1),
         notes={"stand_in": "the best models that were run"},
-        doubts=("the emulator is too poor to be corrected; raise the budget",),
+        checks=(
+            Check("pareto_k", False, "the emulator is too poor to be corrected; raise the budget"),
+        ),
     )
 
 
 def _simulate(target: Target, coordinates: NDArray) -> Simulations:
     _, log_likelihood, outputs, run = target.evaluate(coordinates)
     return Simulations(
-        coordinates[:, run], np.where(log_likelihood[run] > -np.inf, outputs, np.nan)
+        coordinates[:, run],
+        np.where(log_likelihood[run] > -np.inf, outputs[: target.problem.layout.size], np.nan),
     )
 
 

@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from bayesinv.core.data import GaussianData
 from bayesinv.core.errors import InputError, unknown
-from bayesinv.core.observations import Observations
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import Simulations
 from bayesinv.networks.base import ProblemNetwork, Rows
@@ -46,7 +46,7 @@ class PosteriorNetwork(ProblemNetwork):
         """Draws and their log density, given one row of context."""
         raise NotImplementedError
 
-    def draw(self, observations: Observations, n: int, seed: int) -> tuple[NDArray, NDArray]:
+    def draw(self, observations: GaussianData, n: int, seed: int) -> tuple[NDArray, NDArray]:
         """Unbounded draws of shape ``(dimension, n)``, and their log density."""
         context = self.context(observations)
         with torch.no_grad(), seeded(seed):
@@ -54,7 +54,7 @@ class PosteriorNetwork(ProblemNetwork):
         draws, density = (torch.cat(parts).double().numpy() for parts in zip(*blocks, strict=True))
         return np.ascontiguousarray(draws.T), density
 
-    def context(self, observations: Observations) -> Tensor:
+    def context(self, observations: GaussianData) -> Tensor:
         index = {name: i for i, name in enumerate(observations.names)}
         if self.settings.inputs and (lacking := [n for n in self.inputs if n not in index]):
             raise InputError(
@@ -65,7 +65,7 @@ class PosteriorNetwork(ProblemNetwork):
         values = torch.tensor(np.append(observations.values, 0.0)[given])[None]
         sigmas = torch.tensor(np.append(observations.sigmas, 1.0)[given])[None]
         # A network asked about tighter errors than it knows gives a wider answer, not a wild one.
-        if not self.problem.model.stochastic:
+        if not self.problem.stochastic:
             sigmas = sigmas.maximum(0.5 * _LEAST_ERROR * self.warp.local_spread(values))
         return self.encode(values, sigmas, torch.tensor(given >= 0)[None])
 
@@ -99,7 +99,7 @@ class PosteriorNetwork(ProblemNetwork):
     def _measure(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Noisy values, their error bars, and which of them are given."""
         device, (n, size) = outputs.device, outputs.shape
-        if self.problem.model.stochastic:
+        if self.problem.stochastic:
             return outputs, torch.zeros_like(outputs), torch.ones_like(outputs, dtype=torch.bool)
         scatter, share, keep = torch.rand(3, n, size, device=device)
         usual, complete, fraction, level, tied = torch.rand(5, n, 1, device=device)

@@ -1,6 +1,6 @@
 """A forward model learnt by a network, for torch and for PyTensor."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from bayesinv.core.data import GaussianData
 from bayesinv.core.distributions import LOG_SQRT_2PI
 from bayesinv.core.errors import InputError
-from bayesinv.core.observations import Observations, Observed, observe
+from bayesinv.core.likelihood import Likelihood
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import Simulations
+from bayesinv.io.observations import Observed, data_sets
 from bayesinv.networks.base import ProblemNetwork, Rows, in_blocks
 from bayesinv.networks.layers import Perceptron, Warp, constant
 from bayesinv.networks.settings import Settings
@@ -57,24 +59,31 @@ class Emulator(ProblemNetwork):
 
     def log_likelihood(self, parameters: Mapping[str, Any], observed: Observed) -> Any:
         """Gaussian in the measurement and emulator errors together, plus `log_validity`."""
-        return self.log_likelihood_given(
-            parameters, *self.gaussian(observe(self.problem, observed))
-        )
+        likelihood = Likelihood(self.problem, data_sets(self.problem, observed))
+        data = likelihood.gaussian() if likelihood.fixed_noise else None
+        if not data or set(data.names) != set(likelihood.names):
+            raise InputError(
+                "the emulator's likelihood takes measured outputs with fixed error bars; "
+                "add limits, jitters and measured parameters as terms of your own"
+            )
+        return self.log_likelihood_given(parameters, *self.gaussian(data))
 
-    def covariance(self, observations: Observations) -> np.ndarray:
-        """Of the standardised residuals: the noise, plus the emulator's error at those values."""
-        rows, centre = self.problem.rows(observations.names), self.outputs.centre.clone()
-        centre[rows] = torch.tensor(observations.values)
-        scale = self.outputs.local_spread(centre).numpy()[rows] / observations.sigmas
+    def own_covariance(self, names: Sequence[str], values: np.ndarray) -> np.ndarray:
+        """Of the emulator's errors in these outputs, where they have these values."""
+        rows, centre = self.problem.rows(names), self.outputs.centre.clone()
+        centre[rows] = torch.tensor(values)
+        scale = self.outputs.local_spread(centre).numpy()[rows]
         error = self.error_covariance.numpy()[np.ix_(rows, rows)] * np.outer(scale, scale)
-        noise = (observations.noise or self.problem.noise).covariance(len(rows))
-        return noise + error + 1e-12 * np.diag(np.diag(error))
+        return error + 1e-12 * np.diag(np.diag(error))
 
-    def gaussian(self, observations: Observations) -> tuple[np.ndarray, np.ndarray, float]:
+    def gaussian(self, observations: GaussianData) -> tuple[np.ndarray, np.ndarray, float]:
         """``(centre, W, c)`` of the log likelihood, c - |(outputs - centre) W|^2 / 2."""
         rows, sigmas = self.problem.rows(observations.names), observations.sigmas
         centre = self.outputs.centre.numpy().copy()
-        factor = np.linalg.cholesky(self.covariance(observations))
+        own = (
+            self.own_covariance(observations.names, observations.values) / sigmas / sigmas[:, None]
+        )
+        factor = np.linalg.cholesky(observations.correlation + own)
         centre[rows], whitening = observations.values, np.zeros((len(centre), len(centre)))
         whitening[rows, : len(rows)] = np.linalg.inv(factor).T / sigmas[:, None]
         return centre, whitening, -float((np.log(np.diag(factor) * sigmas) + LOG_SQRT_2PI).sum())

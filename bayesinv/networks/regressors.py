@@ -36,7 +36,7 @@ class Regressor(ProblemNetwork):
 
     def predict(self, observables: dict[str, ArrayLike]) -> Arrays:
         """Every parameter, from arrays of every observable."""
-        needed = self.problem.model.measurable or self.problem.observables
+        needed = [name for name, x in self.problem.model.outputs.items() if x.measurable]
         if lacking := [name for name in needed if name not in observables]:
             raise InputError(f"the {self.kind} network also needs {', '.join(lacking)}")
         table = np.column_stack([observables[name] for name in needed])

@@ -1,6 +1,7 @@
 """What can be chosen about a network, and the defaults of each kind. Importing this is cheap."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, Protocol, runtime_checkable
 
 import msgspec
 
@@ -46,6 +47,16 @@ DEFAULTS: dict[str, Settings] = {
 }
 FIELD_KINDS = ("field", "transformer")
 """These stand in for a solver of a field in space, and learn from its output along tracks."""
+
+
+@runtime_checkable
+class AdvisesTraining(Protocol):
+    def training(self, kind: str) -> Mapping[str, Any]:
+        """Settings that suit this model better than a network's defaults."""
+
+
+def advised_settings(model: object, kind: str) -> Mapping[str, Any]:
+    return model.training(kind) if isinstance(model, AdvisesTraining) else {}
 
 
 def settings_for(kind: str, changes: dict[str, Any]) -> Settings:

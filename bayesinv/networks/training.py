@@ -11,14 +11,14 @@ import msgspec
 
 from bayesinv.core.errors import InputError
 from bayesinv.core.fingerprint import Fingerprint
-from bayesinv.core.model import Lessons
 from bayesinv.core.problem import Problem
 from bayesinv.core.seeds import resolve_seed
 from bayesinv.core.simulations import Simulations
 from bayesinv.execution.simulation_files import read_simulations, simulate
 from bayesinv.io.files import PathLike, check_writable
 from bayesinv.networks import store
-from bayesinv.networks.settings import FIELD_KINDS, Settings, settings_for
+from bayesinv.networks.examples import BuiltOnNetwork, TrainingData
+from bayesinv.networks.settings import FIELD_KINDS, Settings, advised_settings, settings_for
 
 _MOST_HELD_OUT = 50_000
 _LEAST_SOLVED = 50
@@ -41,7 +41,9 @@ def train(
     """
     started, seed = time.perf_counter(), resolve_seed(seed)
     everything = {"simulations": 20_000_000} if data and network not in FIELD_KINDS else {}
-    chosen = settings_for(network, {**problem.model.training(network), **everything, **settings})
+    chosen = settings_for(
+        network, {**advised_settings(problem.model, network), **everything, **settings}
+    )
     folder = Path(out) if out else store.user_folder(problem)
     path = None if isinstance(data, Simulations) else data
     checkpoint = folder / f"{network}.checkpoint"
@@ -53,19 +55,21 @@ def train(
         model = store.build(network, problem, chosen)
     own = None
     if network in FIELD_KINDS:
-        lessons = problem.model.lessons(path)
+        if not isinstance(problem.model, BuiltOnNetwork):
+            raise InputError("field and transformer networks are only for a problem built on one")
+        examples = problem.model.training_data(path)
     else:
         if not data:
             name = f"{network}-{Fingerprint.of(problem).label}-{chosen.simulations}-{seed}"
             data = own = folder / f".{name}.nc"
             if not own.exists():
                 simulate(problem, chosen.simulations, own, seed)
-        lessons = _lessons(problem, model, data)
+        examples = _examples(problem, model, data)
     job = (
-        msgspec.json.encode([chosen, seed, lessons.simulations])
-        + lessons.validation[0].numpy().tobytes()
+        msgspec.json.encode([chosen, seed, examples.simulations])
+        + examples.validation[0].numpy().tobytes()
     )
-    history = fit(model, *lessons[:2], seed, checkpoint, hashlib.sha256(job).hexdigest())
+    history = fit(model, *examples[:2], seed, checkpoint, hashlib.sha256(job).hexdigest())
 
     model.load_state_dict(store.stored_weights(model))  # so that the scores are of what is saved
     card = store.Card(
@@ -73,13 +77,13 @@ def train(
         problem=problem.about.name,
         command=_command(problem, network, chosen, seed, path),
         settings=msgspec.structs.asdict(chosen),
-        simulations=lessons.simulations,
+        simulations=examples.simulations,
         steps=history.step,
-        scores={name: float(score) for name, score in lessons.assess(model).items()},
+        scores={name: float(score) for name, score in examples.assess(model).items()},
         seconds=round(time.perf_counter() - started, 1),
         versions={name: version(name) for name in ("bayesinv", "torch", "sbi")},
-        fingerprint=None if lessons.domain else Fingerprint.of(problem),
-        domain=lessons.domain,
+        fingerprint=None if examples.domain else Fingerprint.of(problem),
+        domain=examples.domain,
     )
     store.save_network(model, card, folder)
     checkpoint.unlink()
@@ -88,7 +92,7 @@ def train(
     return card
 
 
-def _lessons(problem: Problem, model: Any, data: PathLike | Simulations) -> Lessons:
+def _examples(problem: Problem, model: Any, data: PathLike | Simulations) -> TrainingData:
     if isinstance(data, Simulations):
         simulations = data
     else:
@@ -102,7 +106,7 @@ def _lessons(problem: Problem, model: Any, data: PathLike | Simulations) -> Less
     parts = (slice(held), slice(held, 2 * held), slice(2 * held, n))
     test, validation, training = map(simulations.select, parts)
     model.adapt(training)
-    return Lessons(
+    return TrainingData(
         model.rows(training), model.rows(validation), lambda trained: trained.assess(test), n
     )
 

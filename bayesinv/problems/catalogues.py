@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from bayesinv.core.data import Observations
 from bayesinv.core.errors import InputError, located
-from bayesinv.core.observations import Observations, observe
 from bayesinv.core.problem import Problem
 from bayesinv.io.arrays import WithUnit
 from bayesinv.io.columns import (
@@ -23,6 +23,7 @@ from bayesinv.io.columns import (
 )
 from bayesinv.io.files import PathLike, read_text
 from bayesinv.io.numbers import MISSING, is_number
+from bayesinv.io.observations import observe
 from bayesinv.io.table_sources import parse_table
 from bayesinv.io.tables import Column, Spellings, Table, normalise
 from bayesinv.io.units import conversion, is_unit

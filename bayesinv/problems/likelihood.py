@@ -1,20 +1,20 @@
 """A problem stated by its log likelihood, for noise that is not an error bar on a prediction."""
 
-import os
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayesinv.core.errors import InputError, located
-from bayesinv.core.forward import UserModel
-from bayesinv.core.model import LOG_LIKELIHOOD
-from bayesinv.core.observations import ALIASES, MAX_BYTES, Observations
+from bayesinv.core.data import Observations
+from bayesinv.core.errors import InputError
+from bayesinv.core.layout import Layout
+from bayesinv.core.model import LOG_LIKELIHOOD, Model
 from bayesinv.core.prior import Arrays, Prior
-from bayesinv.core.problem import Problem
-from bayesinv.io.files import read_text
-from bayesinv.io.tables import Numbers, read_rows
+from bayesinv.core.problem import Problem, as_prior
+from bayesinv.core.user_model import UserModel
 
 
 def likelihood_problem(
@@ -23,8 +23,13 @@ def likelihood_problem(
     simulator: Callable[[Any, np.random.Generator], Mapping[str, Any]] | None = None,
     *,
     units: Mapping[str, str] | None = None,
+    batched: bool | None = None,
 ) -> Problem:
     """A problem from ``log_likelihood(parameters)``, which holds its own data.
+
+    The function returns one number, or an array with a term for each point, which the result keeps.
+    To keep by-products too, it returns ``{"log_likelihood": ..., "name": ...}``. ``batched`` is as
+    for `Problem`.
 
     With a ``simulator(parameters, rng)`` that gives one model's noisy data by name, the function
     is ``log_likelihood(parameters, data)`` and the data are what is observed. Networks then learn
@@ -35,70 +40,64 @@ def likelihood_problem(
     >>> round(float(bayesinv.invert(problem, {}, seed=0)["posterior"]["a"].median()))
     2
     """
-    prior = prior if isinstance(prior, Prior) else Prior(prior, units=units)
+    if not callable(log_likelihood):
+        raise InputError("give a prior, as a dict of distributions, and a log likelihood function")
+    prior, units = as_prior(prior, units), units or {}
     if simulator is None:
-        return Problem(prior, lambda values: {LOG_LIKELIHOOD: log_likelihood(values)}, units=units)
-    return Problem(prior, _Simulator(prior, log_likelihood, simulator), units=units)
+        model = UserModel(partial(_named, log_likelihood, ()), prior, batched, units)
+    else:
+        model = _Simulator(prior, log_likelihood, simulator, batched, units)
+    return Problem(prior, model, units=units)
+
+
+def _named(log_likelihood: Callable[..., Any], data: tuple[Arrays, ...], values: Any) -> Any:
+    found = log_likelihood(values, *data)
+    if not isinstance(found, Mapping):
+        return {LOG_LIKELIHOOD: found}
+    if LOG_LIKELIHOOD not in found:
+        raise TypeError(f"the dict that it returns has no {LOG_LIKELIHOOD!r}")
+    return found
+
+
+def _seeded(simulator: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+    key = np.concatenate([np.ravel(x) for x in values.values()]).tobytes()
+    return simulator(values, np.random.default_rng([zlib.crc32(key), zlib.adler32(key)]))
 
 
 class _Simulator(UserModel):
     """Noisy data as a function of the parameters, which also seed the noise."""
 
     stochastic = True
+    inputs = ()
 
     def __init__(
-        self, prior: Prior, log_likelihood: Callable[..., Any], simulator: Callable[..., Any]
+        self,
+        prior: Prior,
+        log_likelihood: Callable[..., Any],
+        simulator: Callable[..., Any],
+        batched: bool | None,
+        units: Mapping[str, str],
     ) -> None:
-        def seeded(values: Mapping[str, Any]) -> Any:
-            key = np.array(list(values.values())).tobytes()
-            return simulator(values, np.random.default_rng([zlib.crc32(key), zlib.adler32(key)]))
+        self._log_likelihood, self._settings = log_likelihood, (prior, batched, units)
+        super().__init__(partial(_seeded, simulator), prior, None, units)
 
-        self._log_likelihood = log_likelihood
-        super().__init__(seeded, prior)
-
-    def observe(self, problem: Problem, observed: Any) -> Observations:
-        """Data by name, or a table with the columns ``observable,value``."""
-        if isinstance(observed, str | os.PathLike):
-            with located(observed):
-                data = _from_table(problem, read_text(observed, MAX_BYTES))
-        else:
-            data = self._checked(observed)
-        bound = Problem(
-            problem.prior,
-            lambda values: {LOG_LIKELIHOOD: self._log_likelihood(values, data)},
-            units=problem.units,
-            about=problem.about,
-        )
-        flat = np.concatenate([x.ravel() for x in data.values()])
-        simulated = Observations(problem.columns, flat, np.full(len(flat), 1e-300), problem=problem)
-        return Observations((), np.empty(0), np.empty(0), problem=bound, simulated=simulated)
-
-    def _checked(self, observed: Any) -> Arrays:
-        try:
-            data = {
-                name: np.asarray(observed[name], float).reshape(shape)
-                for name, shape in self.shapes.items()
-            }
-            if len(observed) == len(data) and all(np.isfinite(x).all() for x in data.values()):
-                return data
-        except (KeyError, TypeError, ValueError):
-            pass
-        raise InputError(
-            f"give finite data with no sigmas, named and shaped as the simulator's: {self.shapes}"
-        )
+    def at(self, data: Sequence[Observations]) -> tuple[Model, list[Observations]]:
+        """The log likelihood of these data. Measurements of parameters keep their error bars."""
+        layout, sets = Layout({name: x.shape for name, x in self.outputs.items()}), []
+        for each in data:
+            if each.simulated:
+                column = each.values[np.argsort(layout.rows(each.names)), None]
+                sets.append({name: x[0] for name, x in layout.unstack(column).items()})
+        if not sets:
+            raise InputError(f"give the data for the log likelihood: {', '.join(self.outputs)}")
+        model = UserModel(partial(_joined, self._log_likelihood, sets), *self._settings)
+        return model, [replace(each, names=()) if each.simulated else each for each in data]
 
 
-def _from_table(problem: Problem, text: str) -> Arrays:
-    rows = read_rows(text, [("observable", "value")], ALIASES)
-    number, values = Numbers([row.cells["value"] for row in rows]), {}
-    for line, cells, fault in rows:
-        with located(f"line {line}"):
-            name = problem.observable(cells["observable"])
-            if fault or name in values:
-                raise InputError(fault or f"{name} is given twice; keep one")
-            with located(f"the value of {name}"):
-                values[name] = number(cells["value"])
-    if lacking := [name for name in problem.columns if name not in values]:
-        raise InputError(f"the likelihood also needs {', '.join(lacking[:10])}")
-    column = np.array([[values[name]] for name in problem.columns])
-    return {name: x[0] for name, x in problem.unstack(column).items()}
+def _joined(log_likelihood: Callable[..., Any], sets: Sequence[Arrays], values: Any) -> Any:
+    """Several data sets' terms lie along a last axis."""
+    first, *others = (_named(log_likelihood, (data,), values) for data in sets)
+    terms = [found[LOG_LIKELIHOOD] for found in (first, *others)]
+    if not others or any(x is None or isinstance(x, tuple) for x in terms):  # which is refused
+        return first
+    return {LOG_LIKELIHOOD: np.ma.stack(np.broadcast_arrays(*terms, subok=True), axis=-1)}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -32,6 +32,9 @@ class PriorFile(Section, frozen=True, kw_only=True):
     definitions: dict[str, Any] = msgspec.field(default_factory=dict)
     parameters: dict[str, Any]
 
+    trains_on_demand: ClassVar[bool] = False
+    """See `About`. Built-in physics ships with its networks."""
+
     def physics(self, prior: Prior, folder: Path) -> Model:
         """``folder`` holds the prior file, and anchors any path in it."""
         raise NotImplementedError
@@ -54,8 +57,14 @@ class PriorFile(Section, frozen=True, kw_only=True):
         if self.cuts:
             with located("cuts"):
                 conditions = [Expression(cut, condition=True) for cut in self.cuts]
-                prior.check_names({n for cut in conditions for n in cut.names} - set(model.units))
+                prior.check_names({n for cut in conditions for n in cut.names} - set(model.outputs))
             prior = Prior(rules, **stated, cuts=Cuts(conditions, Problem(prior, model).forward))
         noise = Gaussian() if self.student_t is None else StudentT(self.student_t)
-        about = replace(about, title=self.title, method=self.method, assumptions=self.assumptions)
+        about = replace(
+            about,
+            title=self.title,
+            method=self.method,
+            assumptions=self.assumptions,
+            trains_on_demand=self.trains_on_demand,
+        )
         return Problem(prior, model, noise=noise, about=about)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesinv.checks.review import Review
+from bayesinv.checks.verdict import Check
+from bayesinv.core.correlated import CorrelatedGaussian
+from bayesinv.core.data import Observations
 from bayesinv.core.errors import InputError, located
-from bayesinv.core.model import Model, Review, check_output_names
-from bayesinv.core.noise import CorrelatedGaussian
-from bayesinv.core.observations import Observations, observe
+from bayesinv.core.model import NO_SOLUTION, Model, Output, check_output_names
+from bayesinv.core.noise import Gaussian
 from bayesinv.core.prior import Arrays, Prior
-from bayesinv.core.problem import About, Problem
+from bayesinv.core.problem import About, Problem, as_prior
 from bayesinv.core.simulations import Simulations
 from bayesinv.io.files import PathLike
 from bayesinv.networks.store import MissingNetworkError, load_network
@@ -39,7 +42,7 @@ def table_problem(
     outputs, empty or NaN where a model failed. It must span the prior. The emulator is trained on
     first use, with any ``training`` settings, and kept.
     """
-    prior = prior if isinstance(prior, Prior) else Prior(prior, units=units)
+    prior = as_prior(prior, units)
     with located(table if isinstance(table, str | os.PathLike) else "table"):
         columns, units = read_simulation_table(table, prior, units or {})
         lookup = _Lookup(prior, columns)
@@ -54,10 +57,13 @@ class _Lookup(Model):
     """The nearest rows' mean. It is never inverted, but it gives the table a fingerprint."""
 
     def __init__(self, prior: Prior, columns: Arrays) -> None:
-        self._prior, self.units = prior, dict.fromkeys(sorted(columns.keys() - prior.names), "")
-        check_output_names(self.units)
+        self._prior, self.outputs = (
+            prior,
+            dict.fromkeys(sorted(columns.keys() - prior.names), Output()),
+        )
+        check_output_names(self.outputs)
         try:
-            outputs = np.array([columns[name] for name in self.units], dtype=float)
+            outputs = np.array([columns[name] for name in self.outputs], dtype=float)
             coordinates = prior.coordinates(columns)
             rows = Simulations(coordinates, outputs).select(prior.allows(coordinates))
         except InputError:
@@ -73,7 +79,7 @@ class _Lookup(Model):
         if outside := outputs.shape[1] - rows.outputs.shape[1]:
             _log.warning("%d rows of the table are outside the prior, and are not used", outside)
         reached = prior.to_unbounded(rows.coordinates)
-        for name in np.array(prior.free)[
+        for name in np.array(prior.labels)[
             (reached.min(axis=1) > -1.5) | (reached.max(axis=1) < 1.5)
         ]:
             raise InputError(f"does not span the prior of {name}; narrow that prior, or add rows")
@@ -87,17 +93,20 @@ class _Lookup(Model):
             for x in self._prior.coordinates(values).T
         ]
         return dict(
-            zip(self.units, outputs @ np.transpose(weights) / np.sum(weights, axis=1), strict=True)
+            zip(
+                self.outputs, outputs @ np.transpose(weights) / np.sum(weights, axis=1), strict=True
+            )
         )
 
 
 class _Emulated(Model):
-    trains_on_demand = True
-    thread_safe = False  # its first call may train it
+    """An emulator of the table, trained on its first use."""
+
+    inputs = ()
 
     def __init__(self, source: Problem, lookup: _Lookup, training: dict[str, Any]) -> None:
         self._source, self._rows, self._training = source, lookup.rows, training
-        self.units = lookup.units
+        self.outputs = lookup.outputs
 
     @cached_property
     def _emulator(self) -> Any:
@@ -110,19 +119,30 @@ class _Emulated(Model):
     def __call__(self, values: Arrays) -> Arrays:
         solved = (self._emulator.log_validity(values) > np.log(0.5)).numpy()
         return {
-            name: np.where(solved, x.numpy(), np.nan) for name, x in self._emulator(values).items()
+            name: np.where(solved, x.numpy(), NO_SOLUTION)
+            for name, x in self._emulator(values).items()
         }
 
-    def observe(self, problem: Problem, observed: Any) -> Observations:
-        """The emulator's error on held-out rows is added to the error bars."""
-        found = observe(self._source, observed)
-        return (
-            replace(found, noise=CorrelatedGaussian(self._emulator.covariance(found)))
-            if found.names
-            else found
+    def at(self, data: Sequence[Observations]) -> tuple[Model, list[Observations]]:
+        return self, [self._with_own_error(each) for each in data]
+
+    def _with_own_error(self, data: Observations) -> Observations:
+        """Add the emulator's error on held-out rows to the data's error bars."""
+        data = data.with_noise(Gaussian())
+        emulated = np.flatnonzero([name in self.outputs for name in data.names])
+        if not len(emulated):
+            return data
+        covariance = np.diag(data.sigmas**2)
+        covariance[np.ix_(emulated, emulated)] += self._emulator.own_covariance(
+            [data.names[i] for i in emulated], data.values[emulated]
         )
+        sigmas, noise = np.sqrt(np.diag(covariance)), data.noise
+        if noise == Gaussian() and data.bars.symmetric:
+            noise = CorrelatedGaussian(covariance / np.outer(sigmas, sigmas))
+        return replace(data, bars=data.bars._replace(sigmas=sigmas), noise=noise)
 
     def review(self, values: Arrays, outputs: Arrays) -> Review:
-        return Review(
-            ["no exact check was possible: an emulator of a table stands in for the forward model"]
+        reason = (
+            "no exact check was possible: an emulator of a table stands in for the forward model"
         )
+        return Review([Check("exact_model", False, reason)])

@@ -6,6 +6,7 @@ from bayesinv.core.circular import unwrap
 from bayesinv.core.errors import InputError
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import draw_block
+from bayesinv.networks.examples import BuiltOnNetwork
 from bayesinv.networks.settings import DEFAULTS
 from bayesinv.networks.store import find_card
 from bayesinv.report.summary import Table, rounded
@@ -14,7 +15,7 @@ from bayesinv.report.summary import Table, rounded
 def describe(problem: Problem) -> str:
     prior, about = problem.prior, problem.about
     # A user's model may be slow, and a rough range will do.
-    n = 4000 if problem.model.thread_safe else 100
+    n = 4000 if problem.compiled else 100
     coordinates, outputs = draw_block(problem, n, np.random.default_rng(0))
 
     def extent(draws: np.ndarray, period: tuple[float, float] | None = None) -> str:
@@ -34,7 +35,8 @@ def describe(problem: Problem) -> str:
         [name, problem.units[name], extent(x)] for name, x in problem.unstack(outputs).items()
     ]
     conditions = [*prior.constraints, *(prior.cuts.conditions if prior.cuts else ())]
-    trained = ", ".join(k for k in DEFAULTS if k in problem.model.surrogates or _has(problem, k))
+    own = problem.model.network_kind if isinstance(problem.model, BuiltOnNetwork) else ""
+    trained = ", ".join(k for k in DEFAULTS if k == own or _has(problem, k))
     parts = [
         f"{about.name}: {about.title}" if about.title else about.name,
         Table(["parameter", "unit", "prior", "99% of draws"], parameters),

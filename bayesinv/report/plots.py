@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayesinv.checks.comparison import Grade
 from bayesinv.core.circular import unwrapped
-from bayesinv.core.result import elements, group, with_error_bars
+from bayesinv.core.result import elements, group, measured_points
 from bayesinv.io import arviz
 from bayesinv.report.summary import unit_of
 
@@ -20,6 +20,8 @@ BLUE, GREY, RED = "#1f6fb2", "#b8b8b8", "#c1272d"
 METHOD_COLOURS = ["#0072b2", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#d55e00", "#000000"]
 _MOST_PANELS = 24
 _MOST_PAIRED = 12
+_MOST_POINTS, _MOST_REPEATS = 2000, 30  # of a series, and of a scalar measured many times
+_KINDS = {0: ("observed", "."), 1: ("upper limit", "v"), -1: ("lower limit", "^")}
 _SHOWN_DRAWS = 500  # in each chain, for plots that draw every point
 
 
@@ -55,7 +57,7 @@ def result_figures(result: xr.DataTree) -> dict[str, Callable[[xr.DataTree], Fig
     """The figures that suit a result, by title."""
     figures: list[tuple[str, Callable[[xr.DataTree], Figure], bool]] = [
         ("Prior and posterior", marginals, True),
-        ("Fit to each observable", fit, bool(with_error_bars(result))),
+        ("Fit to each observable", fit, bool(measured_points(result))),
         ("Profiles", profiles, "profiles" in result.children),
         ("Pairs", pairs, len(_varying(result)) > 1),
         ("Traces", partial(chains, "trace", most=_SHOWN_DRAWS), True),
@@ -126,39 +128,60 @@ def marginals(result: xr.DataTree) -> Figure:
 
 
 def fit(result: xr.DataTree) -> Figure:
-    """A histogram for each scalar observable, and a band for each vector."""
-    observed, sigmas = group(result, "observed_data"), group(result, "constant_data")
-    names = list(observed.data_vars)[:_MOST_PANELS]
-    series = any(observed[name].ndim for name in names)
-    figure, axes = panels(len(names), 1 if series else 4)
+    """A histogram of the models for each scalar observable, and a band for each vector."""
+    shown, predicted = (
+        list(measured_points(result).items())[:_MOST_PANELS],
+        group(result, "predictions"),
+    )
+    series = any(predicted[name].ndim > 2 for name, _ in shown)
+    figure, axes = panels(len(shown), 1 if series else 4)
     if series:
         figure.set_figwidth(10)
-    for axis, name in zip(axes, map(str, names), strict=True):
-        model, value = group(result, "predictions")[name], observed[name].values
-        sigma, text = sigmas[f"{name}_sigma"].values, label(name, model)
-        if value.ndim:
-            _series(axis, model, value.ravel(), sigma.ravel())
-            axis.set_ylabel(text)
+    for axis, (name, points) in zip(axes, shown, strict=True):
+        model = predicted[name]
+        if model.ndim > 2:
+            _series(axis, model, points)
+            axis.set_ylabel(label(name, model))
             continue
         histogram(axis, model.values, (-np.inf, np.inf), color=BLUE, linewidth=1.6, label="models")
-        axis.axvspan(
-            float(value - sigma), float(value + sigma), color=RED, alpha=0.15, lw=0, label="1 sigma"
-        )
-        axis.axvline(float(value), color=RED, label="observed")
-        axis.set_xlabel(text)
+        few = points.isel(point=slice(_MOST_REPEATS))
+        for value, sigma, limit in zip(
+            *(few[key].values for key in ("value", "sigma", "limit")), strict=True
+        ):
+            shade = 0.15 / np.sqrt(few.sizes["point"])
+            axis.axvspan(
+                value - sigma, value + sigma, color=RED, alpha=shade, lw=0, label="1 sigma"
+            )
+            axis.axvline(value, color=RED, ls="--" if limit else "-", label=_KINDS[int(limit)][0])
+        axis.set_xlabel(label(name, model))
     return legend(figure)
 
 
-def _series(axis: Axes, model: xr.DataArray, value: NDArray, sigma: NDArray) -> None:
-    low, median, high = np.quantile(model.values.reshape(-1, len(value)), [0.05, 0.5, 0.95], axis=0)
+def _series(axis: Axes, model: xr.DataArray, points: xr.Dataset) -> None:
+    curves = model.values.reshape(model.shape[0] * model.shape[1], -1)
     along = model[model.dims[2]]
-    x = along.values if model.ndim == 3 else np.arange(len(value))
-    axis.errorbar(
-        x, value, sigma, fmt=".", color=RED, markersize=3, linewidth=0.5, label="observed"
+    numeric = model.ndim == 3 and along.dtype.kind in "iuf"
+    x = along.values if numeric else np.arange(curves.shape[1])
+    every = -(-points.sizes["point"] // _MOST_POINTS)
+    for side, (text, marker) in _KINDS.items():
+        some = points.isel(point=np.flatnonzero(points["limit"] == side)[::every])
+        if some.sizes["point"]:
+            text += f" (one in {every})" if every > 1 else ""
+            place, value, sigma = (
+                x[some["element"].values],
+                some["value"].values,
+                some["sigma"].values,
+            )
+            axis.errorbar(
+                place, value, sigma, fmt=marker, color=RED, ms=5 if side else 3, lw=0.5, label=text
+            )
+    order = np.argsort(x)[:: -(-len(x) // _MOST_POINTS)]
+    low, median, high = np.quantile(curves[:, order], [0.05, 0.5, 0.95], axis=0)
+    axis.fill_between(
+        x[order], low, high, color=BLUE, alpha=0.3, linewidth=0, label="models, 5 to 95%"
     )
-    axis.fill_between(x, low, high, color=BLUE, alpha=0.3, linewidth=0, label="models, 5 to 95%")
-    axis.plot(x, median, color=BLUE, zorder=3)
-    axis.set_xlabel(label(along.attrs.get("long_name", "element"), along))
+    axis.plot(x[order], median, color=BLUE, zorder=3)
+    axis.set_xlabel(label(along.attrs.get("long_name", "element"), along) if numeric else "element")
 
 
 def profiles(result: xr.DataTree) -> Figure:

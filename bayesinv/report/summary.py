@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesinv.checks.comparison import Grade
 from bayesinv.core.circular import unwrapped
-from bayesinv.core.result import elements, group, with_error_bars
+from bayesinv.core.result import elements, group, measured_points
 
 
 class Table(NamedTuple):
@@ -65,24 +65,24 @@ def parameter_table(result: xr.DataTree) -> Table:
 
 
 def fit_table(result: xr.DataTree) -> Table:
-    """A row for each observable. A vector's gives its mean sigma and its RMS residual."""
-    sigmas, predicted, rows = group(result, "constant_data"), group(result, "predictions"), []
-    for name, observed in with_error_bars(result).items():
-        value, sigma = observed.values, sigmas[f"{name}_sigma"].values
-        model = np.median(predicted[name].values, axis=(0, 1))
-        if value.ndim:
-            error = float(np.nanmean(sigma))
-            misfit = np.sqrt(np.nanmean(((value - model) / sigma) ** 2))
-            cells = [
-                f"{np.isfinite(value).sum()} values",
-                rounded(error, error),
-                "",
-                f"{misfit:.1f} RMS",
-            ]
+    """A row for each observable. One with many points gives their mean sigma and RMS residual."""
+    predicted, rows = group(result, "predictions"), []
+    for name, points in measured_points(result).items():
+        value, sigma, limit, element = (
+            points[key].values for key in ("value", "sigma", "limit", "element")
+        )
+        model = np.median(predicted[name].values, axis=(0, 1)).ravel()[element]
+        with np.errstate(all="ignore"):
+            misses = np.where(limit * (value - model) > 0, 0.0, (value - model) / sigma)
+        if len(value) > 1:
+            error = float(sigma.mean())
+            misfit = f"{np.sqrt(np.mean(misses**2)):.1f} RMS" if sigma.all() else ""
+            cells = [f"{len(value):,} values", rounded(error, error), "", misfit]
         else:
-            cells = [rounded(float(x), float(sigma)) for x in (value, sigma, model)]
-            cells.append(f"{(value - model) / sigma:+.1f}")
-        rows.append([str(name), unit_of(observed), *cells])
+            cells = [rounded(float(x[0]), float(sigma[0])) for x in (value, sigma, model)]
+            cells[0] = ("", "< ", "> ")[int(limit[0])] + cells[0]
+            cells.append(f"{misses[0]:+.1f}" if sigma.all() else "")
+        rows.append([name, unit_of(points["value"]), *cells])
     return Table(["observable", "unit", "observed", "sigma", "model", "residual/sigma"], rows)
 
 
@@ -97,8 +97,10 @@ def facts(result: xr.DataTree) -> list[str]:
         + (f" ({failed:,} with no solution)" if failed else "")
         + f" in {attrs['seconds']:.1f} s",
     ]
+    if "log_evidence" in attrs:
+        error = f" +- {attrs['log_evidence_error']:.2f}" if "log_evidence_error" in attrs else ""
+        lines.append(f"log evidence {attrs['log_evidence']:.2f}{error}")
     optional = {
-        "log_evidence": "log evidence {:.2f}",
         "importance_efficiency": "the network's importance efficiency is {:.1%}",
         "correction": "corrected to the exact posterior by {}",
         "divergent_share": "{:.2%} of NUTS transitions diverged",

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.checks.agreement import disagreement
-from bayesinv.checks.fit import unexplained
+from bayesinv.checks.fit import check_fit
+from bayesinv.checks.verdict import Check
+from bayesinv.core.draws import evaluate_draws
 from bayesinv.core.target import Density
 from bayesinv.methods.job import Answer, Job
 from bayesinv.methods.smc import sampler as smc
@@ -25,8 +27,8 @@ def from_pilot(
     """
     target, prior = job.target, job.target.prior
     pilot = smc.runs(density, job.rng, _PILOT_DRAWS)
-    tried = pilot.flat[:, ::10]
-    hopeless = unexplained(target, tried, target.evaluate(tried).outputs)
+    tried = evaluate_draws(target, pilot.coordinates[..., ::10])
+    hopeless = not all(check.passed for check in check_fit(target.likelihood, tried))
     notes = {"stand_in": "SMC pilot runs; no chain was run, since nothing fits the data"}
     for answer in (
         [Answer(pilot.coordinates, notes=notes)] if hopeless else sample(pilot.coordinates)
@@ -37,7 +39,9 @@ def from_pilot(
                 f"not converged: the chains and the SMC runs that started them differ on {name} "
                 f"(KS distance {distance:.2f}), so a mode may have the wrong weight"
             )
-            answer = replace(answer, doubts=(*answer.doubts, doubt))
+            answer = replace(
+                answer, checks=(*answer.checks, Check("pilot", False, doubt, distance))
+            )
         if density is not target:
             log_density = np.add(*density(answer.flat)).reshape(answer.coordinates.shape[1:])
             answer = replace(answer, log_density=log_density)

@@ -39,10 +39,10 @@ def sample(job: Job) -> Iterator[Answer]:
 
 
 def sample_emulator(job: Job) -> Iterator[Answer]:
-    from bayesinv.methods.neural.emulated import Surrogate
+    from bayesinv.methods.neural.emulated import EmulatedDensity
 
-    surrogate = Surrogate(job.view, job.network())
-    return from_pilot(job, surrogate, partial(_sample, job, surrogate))
+    emulated = EmulatedDensity(job.network(), job.view.data, job.target.announce)
+    return from_pilot(job, emulated, partial(_sample, job, emulated))
 
 
 def _sample(job: Job, density: Density, pilot: NDArray) -> Iterator[Answer]:

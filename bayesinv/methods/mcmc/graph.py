@@ -15,11 +15,11 @@ from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.rules import Block
 from bayesinv.methods.job import Answer, Job
 from bayesinv.methods.mcmc.chains import from_pilot
-from bayesinv.methods.neural.emulated import Surrogate
+from bayesinv.methods.neural.emulated import EmulatedDensity
 
 Data = dict[str, NDArray]
-Sampler = Callable[[Surrogate, Data, NDArray, int, int], tuple[NDArray, dict[str, Any]]]
-"""(surrogate, data, starting points, draws, seed) -> (chains, draws, d) and notes."""
+Sampler = Callable[[EmulatedDensity, Data, NDArray, int, int], tuple[NDArray, dict[str, Any]]]
+"""(emulated, data, starting points, draws, seed) -> (chains, draws, d) and notes."""
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def parameters(prior: Prior, unbounded: Any) -> Arrays:
     return {name: x[..., 0] if getattr(x, "ndim", 0) else x for name, x in values.items()}
 
 
-def build_model(surrogate: Surrogate, data: Data) -> pm.Model:
+def build_model(emulated: EmulatedDensity, data: Data) -> pm.Model:
     """A model of one vector, ``white``: the unbounded space, whitened by the pilot's draws.
 
     All that depends on the observations is in ``data``, so one compiled model serves any.
@@ -54,36 +54,36 @@ def build_model(surrogate: Surrogate, data: Data) -> pm.Model:
         unbounded = shared["mean"] + pt.dot(
             shared["factor"], pm.Flat("white", shape=len(data["mean"]))
         )
-        values = parameters(surrogate.prior, unbounded)
+        values = parameters(emulated.prior, unbounded)
         gaussian = (shared["centre"], shared["whitening"], 0.0)
-        fit = surrogate.emulator.log_likelihood_given(values, *gaussian)
+        fit = emulated.emulator.log_likelihood_given(values, *gaussian)
         pm.Potential("posterior", fit - 0.5 * pt.sum(unbounded**2))
     return model
 
 
-def whitened(surrogate: Surrogate, pilot: NDArray) -> tuple[Data, NDArray]:
+def whitened(emulated: EmulatedDensity, pilot: NDArray) -> tuple[Data, NDArray]:
     """The model's data, and points to start from, given coordinates ``(d, chains, draws)``."""
     d = len(pilot)
-    unbounded = surrogate.prior.to_unbounded(pilot.reshape(d, -1))
+    unbounded = emulated.prior.to_unbounded(pilot.reshape(d, -1))
     mean = unbounded.mean(axis=1)
     factor = np.linalg.cholesky(np.atleast_2d(np.cov(unbounded)) + 1e-20 * np.eye(d))
     starts = np.linalg.solve(factor, unbounded - mean[:, None]).T
-    centre, whitening, _ = surrogate.gaussian
+    centre, whitening, _ = emulated.gaussian
     return {"mean": mean, "factor": factor, "centre": centre, "whitening": whitening}, starts
 
 
 def sample_with(sampler: Sampler, job: Job, thinning: Sequence[int]) -> Iterator[Answer]:
     """One answer for each of ``thinning``, the number of steps to a kept draw."""
-    surrogate = Surrogate(job.view, job.network())
+    emulated = EmulatedDensity(job.network(), job.view.data, job.target.announce)
 
     def answers(pilot: NDArray) -> Iterator[Answer]:
-        data, starts = whitened(surrogate, pilot)
+        data, starts = whitened(emulated, pilot)
         for every in thinning:
             seed = int(job.rng.integers(2**31))
-            white, notes = sampler(surrogate, data, starts, every * job.per_chain(), seed)
+            white, notes = sampler(emulated, data, starts, every * job.per_chain(), seed)
             white = white[:, every - 1 :: every]
             unbounded = (data["mean"] + white @ data["factor"].T).reshape(-1, len(pilot)).T
-            coordinates = surrogate.prior.from_unbounded(unbounded)
+            coordinates = emulated.prior.from_unbounded(unbounded)
             yield Answer(coordinates.reshape(len(pilot), *white.shape[:2]), notes=notes)
 
-    return from_pilot(job, surrogate, answers)
+    return from_pilot(job, emulated, answers)

@@ -13,7 +13,7 @@ from bayesinv.execution.progress import watched
 from bayesinv.io.arviz import group
 from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.mcmc import graph
-from bayesinv.methods.neural.emulated import Surrogate
+from bayesinv.methods.neural.emulated import EmulatedDensity
 
 TUNE = 400
 THINNING = (1, 3)
@@ -57,9 +57,9 @@ def run(compiled: Any, starts: NDArray, draws: int, seed: int) -> tuple[NDArray,
 
 
 def _sample(
-    surrogate: Surrogate, data: graph.Data, starts: NDArray, draws: int, seed: int
+    emulated: EmulatedDensity, data: graph.Data, starts: NDArray, draws: int, seed: int
 ) -> tuple[NDArray, dict[str, Any]]:
-    key = surrogate.emulator.digest
+    key = emulated.emulator.digest
     if key not in _compiled:
-        _compiled[key] = compile_model(graph.build_model(surrogate, data))
+        _compiled[key] = compile_model(graph.build_model(emulated, data))
     return run(_compiled[key].with_data(**data), starts, draws, seed)

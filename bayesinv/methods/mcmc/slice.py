@@ -14,7 +14,7 @@ from bayesinv.execution.parallel import check_cancelled, map_cores
 from bayesinv.execution.progress import progress
 from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.mcmc import graph
-from bayesinv.methods.neural.emulated import Surrogate
+from bayesinv.methods.neural.emulated import EmulatedDensity
 
 TUNE = 100
 THINNING = (1, 3)
@@ -25,10 +25,10 @@ def sample(job: Job) -> Iterator[Answer]:
 
 
 def _sample(
-    surrogate: Surrogate, data: graph.Data, starts: NDArray, draws: int, seed: int
+    emulated: EmulatedDensity, data: graph.Data, starts: NDArray, draws: int, seed: int
 ) -> tuple[NDArray, dict[str, Any]]:
     """The chains are stepped here, since ``pm.sample`` forks even where that is unsafe."""
-    with graph.build_model(surrogate, data), graph.quietly():
+    with graph.build_model(emulated, data), graph.quietly():
         step = pm.Slice(rng=seed, compile_kwargs={"mode": "NUMBA"})
         step.step({"white": starts[0]})  # which compiles it
     untuned = step.sampling_state

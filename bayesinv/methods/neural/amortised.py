@@ -13,7 +13,7 @@ def sample(job: Job) -> Iterator[Answer]:
 
     def draw(n: int) -> Answer:
         seed = int(job.rng.integers(2**31))
-        unbounded, log_density = network.draw(job.view.observations, CHAINS * n, seed)
+        unbounded, log_density = network.draw(job.view.data, CHAINS * n, seed)
         coordinates = prior.from_unbounded(unbounded)
         # The density of the coordinates: both spaces give a draw the same odds against the prior.
         standard = -(0.5 * unbounded**2 + LOG_SQRT_2PI).sum(axis=0)

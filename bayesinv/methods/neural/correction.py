@@ -21,13 +21,12 @@ _MOST_DRAWS = 100_000  # past this, SMC is cheaper than asking the network for m
 _LEAST_TO_GUIDE = 100
 
 
-class Weighed:
-    """A network's answer beside the exact posterior."""
+class NetworkDraws:
+    """A network's draws, with their importance weights under the exact posterior."""
 
     def __init__(self, job: Job, answer: Answer) -> None:
         self._job, self.answer = job, answer
-        self._evaluation = job.target.evaluate(answer.flat)
-        log_prior, log_likelihood = self._evaluation[:2]
+        log_prior, log_likelihood = job.target(answer.flat)
         exact = (log_prior + log_likelihood).reshape(answer.coordinates.shape[1:])
         self._fits = log_likelihood.max() > job.target.poor_fit
         self.valid = exact > -np.inf
@@ -50,30 +49,32 @@ class Weighed:
 
     def raw(self) -> Answer | None:
         """The network's valid draws, unweighted; None if a chain has almost none."""
-        weighed, wanted = self, self._job.per_chain()
+        weighted, wanted = self, self._job.per_chain()
         if self.answer.redraw and self.valid.sum(axis=1).min() < wanted:
             needed = 1.2 * wanted / max(self.valid.mean(), 1e-9)
-            weighed = Weighed(self._job, self.answer.redraw(int(min(needed, 50 * wanted))))
-        if weighed.valid.sum(axis=1).min() < min(20, wanted // 2):
+            weighted = NetworkDraws(self._job, self.answer.redraw(int(min(needed, 50 * wanted))))
+        if weighted.valid.sum(axis=1).min() < min(20, wanted // 2):
             return None
-        return weighed._resampled(weighed.valid.astype(float), self.answer)
+        return weighted._resampled(weighted.valid.astype(float), self.answer)
 
     def corrected(self) -> Iterator[Answer]:
-        job, weighed = self._job, self
+        job, weighted = self._job, self
         if self.answer.log_density is None:
             yield from smc.sample(job)
             return
         wanted = max(2.5 * job.wanted_ess, job.per_chain() * CHAINS) / max(self.efficiency, 1e-9)
         if self.answer.redraw and self.valid.size < wanted <= max(_MOST_DRAWS, 5 * self.valid.size):
-            weighed = Weighed(job, self.answer.redraw(int(wanted) // CHAINS))
-        notes = self.answer.notes | weighed.notes
+            weighted = NetworkDraws(job, self.answer.redraw(int(wanted) // CHAINS))
+        notes = self.answer.notes | weighted.notes
         # Chains that disagree with their pilot may lack a mode, which no weight can restore.
-        if weighed.efficiency * weighed.valid.size >= job.wanted_ess and not self.answer.doubts:
-            answer = weighed.by_importance()
+        if weighted.efficiency * weighted.valid.size >= job.wanted_ess and all(
+            x.passed for x in self.answer.checks
+        ):
+            answer = weighted.by_importance()
             notes |= answer.notes
             if answer.notes["pareto_k"] < MOST_PARETO_K:
                 yield replace(answer, notes=notes)
-        for answer in smc.sample(job, [weighed._guide(chain) for chain in range(CHAINS)]):
+        for answer in smc.sample(job, [weighted._guide(chain) for chain in range(CHAINS)]):
             yield replace(answer, notes=notes | answer.notes | {"correction": "SMC steps"})
 
     def by_importance(self) -> Answer:
@@ -100,7 +101,6 @@ class Weighed:
         return replace(
             like,
             coordinates=self.answer.flat[:, chosen],
-            evaluation=self._evaluation.take(chosen.ravel()),
         )
 
     def _guide(self, chain: int) -> Proposal | None:

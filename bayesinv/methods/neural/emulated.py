@@ -6,19 +6,20 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from bayesinv.core.target import Target
+from bayesinv.core.data import GaussianData
+from bayesinv.core.target import Announce
 
 
-class Surrogate:
-    """A `Density` that never calls the forward model."""
+class EmulatedDensity:
+    """A `bayesinv.core.target.Density` that never calls the forward model."""
 
     calls = failures = 0
     misfit = None
-    forkable = False  # torch's threads would hang
 
-    def __init__(self, view: Target, emulator: Any) -> None:
-        self.prior, self.poor_fit, self.emulator = view.prior, view.poor_fit, emulator
-        self.gaussian = emulator.gaussian(view.observations)
+    def __init__(self, emulator: Any, data: GaussianData, announce: Announce) -> None:
+        self.prior, self.emulator, self.announce = emulator.problem.prior, emulator, announce
+        self.gaussian, points = emulator.gaussian(data), len(data.names)
+        self.poor_fit = self.gaussian[2] - 0.5 * points - 3 * np.sqrt(points) - 14
 
     def __call__(self, coordinates: NDArray) -> tuple[NDArray, NDArray]:
         values, log_prior = self.prior.evaluate(coordinates)

@@ -1,91 +1,109 @@
-"""A problem as a network sees it: a few observables with Gaussian errors, on the same prior.
+"""A problem as a network sees it: a few outputs with Gaussian errors, on the same prior.
 
-The exact correction restores whatever a view loses.
+Weighting by the exact model restores whatever such a view loses.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesinv.core.model import Model
-from bayesinv.core.observations import Observations
+from bayesinv.core.data import GaussianData
+from bayesinv.core.likelihood import Likelihood
+from bayesinv.core.model import Model, Output
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.target import Target
-from bayesinv.methods.smc.tempering import temper
+from bayesinv.networks.settings import advised_settings
 
 MOST_INPUTS = 64
-"""A problem with more observables than this is summarised."""
+"""A problem with more outputs than this is summarised."""
 _MOST_SUMMARIES = 12
 _LEAST_SPREAD = 0.3  # sigmas; a direction that the prior moves less says nothing
-_SIMULATIONS = 2000
+_SIMULATIONS = (100, 2000)  # the least and the most from which summaries are found
+_SIMULATED_NUMBERS = 10_000_000
+
+Reduction = Callable[[NDArray], NDArray]
 
 
-class _View(Model):
-    """Functions of a problem's outputs, each with an error of 1."""
+class View(NamedTuple):
+    problem: Problem
+    data: GaussianData
 
-    trains_on_demand = True  # they depend on the data, so no network could be ready
 
-    def __init__(self, problem: Problem, reduce: Callable[[NDArray], NDArray], size: int) -> None:
-        self._problem, self._reduce, self.chunk = problem, reduce, problem.model.chunk
-        self.units = {f"summary_{i}": "" for i in range(size)}
+class _Reduced(Model):
+    """Functions of a problem's predictions, each with an error of 1."""
+
+    def __init__(self, likelihood: Likelihood, reduce: Reduction, size: int) -> None:
+        self._likelihood, self._reduce = likelihood, reduce
+        self.outputs = {f"summary_{i}": Output() for i in range(size)}
 
     def __call__(self, values: Arrays) -> Arrays:
-        outputs = self._problem.simulate(values)
-        with np.errstate(invalid="ignore"):
-            unsolved = 0 * outputs.sum(axis=0)  # NaN where there is no solution
-            reduced = self._reduce(outputs) + unsolved
-        return dict(zip(self.units, reduced, strict=True))
+        likelihood = self._likelihood
+        parts = []
+        for some in likelihood.problem.batches(values):
+            predictions = likelihood.predictions(likelihood.problem.simulate(some), some)
+            with np.errstate(invalid="ignore"):
+                parts.append(
+                    np.where(likelihood.solved(predictions), self._reduce(predictions), np.nan)
+                )
+        return dict(zip(self.outputs, np.hstack(parts), strict=True))
 
     def training(self, kind: str) -> Mapping[str, Any]:
-        return self._problem.model.training(kind)
+        return advised_settings(self._likelihood.stated.model, kind)
 
 
-def view_for(target: Target, kind: str) -> Target:
-    problem, observed = target.problem, target.observations
-    if observed.simulated and kind != "emulator":
-        return Target(problem, observed.simulated)
-    if len(target.own_rows):
+def view_for(target: Target, kind: str, like: Likelihood | None = None) -> View:
+    """Summaries are chosen for the data ``like``, if given, so that one network serves both."""
+    likelihood, stated = target.likelihood, target.likelihood.stated
+    if (
+        stated.stochastic
+        and kind != "emulator"
+        and stated.prior.dimension == target.prior.dimension
+    ):
+        data = next(each for each in likelihood.given if each.simulated)
+        return View(stated, GaussianData.independent(data.names, data.values, 1e-300))
+    if likelihood.has_own_terms or not likelihood.fixed_noise:
         reduce, values = _misfit(target)
-    elif len(problem.measurable) > MOST_INPUTS and observed.names:
-        reduce, values = _summaries(target)
+    elif len(target.problem.measurable) > MOST_INPUTS and likelihood.sets:
+        reduce, values = _summaries(target, like or likelihood)
     else:
-        return target
-    model = _View(problem, reduce, len(values))
-    seen = Observations(tuple(model.units), values, np.ones(len(values)))
-    return Target(Problem(target.prior, model, about=problem.about), seen)
+        return View(target.problem, likelihood.gaussian())
+    model = _Reduced(likelihood, reduce, len(values))
+    # A view depends on the data, so no network could be ready for it.
+    problem = Problem(target.prior, model, about=replace(stated.about, trains_on_demand=True))
+    return View(problem, GaussianData.independent(problem.columns, values, 1.0))
 
 
-def _misfit(target: Target) -> tuple[Callable[[NDArray], NDArray], NDArray]:
+def _misfit(target: Target) -> tuple[Reduction, NDArray]:
     """Any likelihood, as that of observing 0 +- 1 for sqrt(2 (peak - log likelihood))."""
-    peak = target(temper(target, np.random.default_rng(0), draws=1000).coordinates)[1].max() + 1
+    from bayesinv.methods.smc.tempering import temper
 
-    def reduce(outputs: NDArray) -> NDArray:
-        return np.sqrt(2 * (peak - target.log_likelihood(outputs)).clip(0, 1e12))[None]
+    draws = temper(target, np.random.default_rng(0), draws=1000).coordinates
+    peak, likelihood = target.recall_log_likelihood(draws).max() + 1, target.likelihood
+
+    def reduce(predictions: NDArray) -> NDArray:
+        return np.sqrt(2 * (peak - likelihood(predictions)[0]).clip(0, 1e12))[None]
 
     return reduce, np.zeros(1)
 
 
-def _summaries(target: Target) -> tuple[Callable[[NDArray], NDArray], NDArray]:
-    """Many observations, whitened and projected on the directions that the prior moves most."""
-    observed = target.observations
-    target = Target(target.problem, observed.like) if observed.like else target
-    _, log_likelihood, outputs, run = target.evaluate(
-        target.prior.sample_coordinates(_SIMULATIONS, 0)
-    )
-    best = target.residuals(outputs)[:, log_likelihood[run].argmax()]
-    outputs = outputs[target.rows][:, log_likelihood[run] > -np.inf]
-    whitening = (
-        np.linalg.inv(np.linalg.cholesky(target.noise.covariance(len(best), best)))
-        / observed.sigmas
-    )
-    centre = outputs.mean(axis=1, keepdims=True)
-    white = whitening @ (outputs - centre)
-    variances, axes = (x[..., ::-1] for x in np.linalg.eigh(white @ white.T / white.shape[1]))
-    axes = axes[:, : np.clip((variances > _LEAST_SPREAD**2).sum(), 1, _MOST_SUMMARIES)].T
-    axes *= np.sign(axes @ white[:, :1])  # an eigenvector's sign is otherwise arbitrary
-    projection = axes @ whitening
-    values = projection @ (observed.values - centre[:, 0])
-    return lambda x: projection @ (x[target.rows] - centre), values
+def _summaries(target: Target, like: Likelihood) -> tuple[Reduction, NDArray]:
+    """Many points, whitened and projected on the directions that the prior moves most."""
+    n = int(np.clip(_SIMULATED_NUMBERS // like.layout.size, *_SIMULATIONS))
+    predictions, rows = target.evaluate(target.prior.sample_coordinates(n, 0)).outputs, like.rows
+    fits = like(predictions)[0]
+    best = like.values - predictions[rows, fits.argmax()]
+    predicted = predictions[np.ix_(rows, fits > -np.inf)]
+    centre = predicted.mean(axis=1, keepdims=True)
+    white = like.whiten(predicted - centre, best)
+    axes, sizes, _ = np.linalg.svd(white / np.sqrt(white.shape[1]), full_matrices=False)
+    axes = axes[:, : np.clip((sizes > _LEAST_SPREAD).sum(), 1, _MOST_SUMMARIES)].T
+    axes *= np.sign(axes @ white[:, :1])  # a singular vector's sign is otherwise arbitrary
+
+    def summarise(points: NDArray) -> NDArray:
+        return axes @ like.whiten(points - centre, best)
+
+    return lambda x: summarise(x[rows]), summarise(target.likelihood.values[:, None])[:, 0]

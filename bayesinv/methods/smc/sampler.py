@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from bayesinv.checks.verdict import Check
 from bayesinv.core.target import Density
 from bayesinv.execution.progress import progress
 from bayesinv.methods.job import CHAINS, Answer, Job, map_chains
@@ -47,5 +48,8 @@ def runs(
         )
     notes = {"log_evidence_error": float(np.std(evidences, ddof=1) / np.sqrt(CHAINS))}
     return Answer(
-        np.stack(coordinates, axis=1), float(np.mean(evidences)), notes=notes, doubts=doubts
+        np.stack(coordinates, axis=1),
+        float(np.mean(evidences)),
+        notes=notes,
+        checks=tuple(Check("sampling", False, x) for x in doubts),
     )

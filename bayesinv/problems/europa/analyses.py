@@ -8,8 +8,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, check_count
-from bayesinv.core.observations import observe
+from bayesinv.core.likelihood import Likelihood
 from bayesinv.core.problem import Problem
+from bayesinv.io.observations import data_sets
 
 NOMINAL = {
     "plasma_density": 320.0,
@@ -68,11 +69,11 @@ def importance(problem: Problem, flyby: Any, draws: int = 2000, seed: int = 0) -
 
 
 def _bind(problem: Problem, flyby: Any) -> tuple[Problem, xr.DataArray]:
-    observed = observe(problem, [flyby])
-    bound = observed.problem or problem
+    observed = Likelihood(problem, data_sets(problem, [flyby]))
+    bound = observed.problem
     coords: dict[str, Any] = {
         "component": list(bound.observables),
-        "time": ("time", bound.model.axes["bx"][2], {"units": "s"}),
+        "time": ("time", bound.model.outputs["bx"].axis.values, {"units": "s"}),  # type: ignore[union-attr]
     }
     return bound, xr.DataArray(
         observed.values.reshape(3, -1), coords, list(coords), attrs={"units": "nT"}

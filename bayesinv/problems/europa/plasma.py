@@ -2,26 +2,29 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.checks.review import Review
+from bayesinv.core.data import Observations
 from bayesinv.core.errors import InputError, located, unknown
-from bayesinv.core.model import Lessons, Model, Review
-from bayesinv.core.noise import CorrelatedInTime, Gaussian, Joint, Noise
-from bayesinv.core.observations import Observations
-from bayesinv.core.prior import Arrays, Prior
-from bayesinv.core.problem import Problem
+from bayesinv.core.model import Axis, Model, Output
+from bayesinv.core.noise import ErrorBars
+from bayesinv.core.prior import Arrays, Prior, element_names
 from bayesinv.io.files import PathLike
+from bayesinv.networks.examples import TrainingData
 from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa import review, surrogate
 from bayesinv.problems.europa.design import RANGES
 from bayesinv.problems.europa.flybys import NEAR, Flyby, planned_flyby
 from bayesinv.problems.europa.magnetometer import read_flyby
+from bayesinv.problems.europa.noise import FlybyNoise
 from bayesinv.problems.prior_file import Positive, PriorFile, Section
 
 MOST_POINTS, MOST_FLYBYS = 1000, 60
@@ -46,8 +49,15 @@ class EuropaFile(PriorFile, frozen=True, kw_only=True):
     solver_checks: Annotated[int, msgspec.Meta(ge=0, le=100)] = 2
     solver: dict[str, float] = {}  # noqa: RUF012
 
+    trains_on_demand: ClassVar[bool] = True  # a network serves only the flybys it was made for
+
     def physics(self, prior: Prior, folder: Path) -> "Plasma":
         self.require(prior, _UNITS)
+        if self.student_t is not None and isinstance(self.noise, CorrelatedNoise):
+            raise InputError(
+                'student_t: heavy tails need kind = "white" under [noise]; '
+                "change that, or remove student_t"
+            )
         for name in self.solver.keys() - set(mhd.Solver._fields):
             raise unknown("solver setting", name, mhd.Solver._fields)
         solver = mhd.Solver(**self.solver)
@@ -80,8 +90,8 @@ class _Pass(NamedTuple):
 class Plasma(Model):
     """The perturbation along some flybys. Until data are given, along `planned_flyby`."""
 
-    trains_on_demand = True  # a network serves only the flybys that it was trained for
     chunk = 512
+    inputs = ()
 
     def __init__(
         self,
@@ -99,10 +109,16 @@ class Plasma(Model):
         self.solver = solver
         self.surrogate = network
         self.given = flybys
-        self.surrogates = (file.surrogate,)
+        self.network_kind = file.surrogate
         suffixes = [f"_{i + 1}" if len(flybys) > 1 else "" for i in range(len(flybys))]
         self.names = [[f"b{axis}{suffix}" for axis in "xyz"] for suffix in suffixes]
-        self.units = {name: "nT" for names in self.names for name in names}
+        self.outputs = {
+            name: Output(
+                "nT", f.time.shape, Axis(f"time from closest approach, {f.name}", "s", f.time)
+            )
+            for names, f in zip(self.names, self.flybys, strict=True)
+            for name in names
+        }
 
     @cached_property
     def flybys(self) -> list[Flyby]:
@@ -145,19 +161,6 @@ class Plasma(Model):
             track = self.surrogate.along(flyby.position, jovian[closest])
         return _Pass(jovian[closest], flyby.field - jovian, track)
 
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: values.shape for name, (_, _, values) in self.axes.items()}
-
-    @property
-    def axes(self) -> dict[str, tuple[str, str, NDArray]]:
-        pairs = zip(self.names, self.flybys, strict=True)
-        return {
-            name: (f"time from closest approach, {f.name}", "s", f.time)
-            for names, f in pairs
-            for name in names
-        }
-
     def __call__(self, values: Arrays) -> Arrays:
         outputs: Arrays = {}
         table = self._table(values)
@@ -165,28 +168,69 @@ class Plasma(Model):
             outputs |= dict(zip(names, np.moveaxis(each.track(table), 2, 0), strict=True))
         return outputs
 
-    def observe(self, problem: Problem, observed: Any) -> Observations | None:
-        """A magnetometer file's path or a `Flyby`, or a list of them to invert jointly."""
-        if isinstance(observed, Mapping | Observations):
+    def read(self, observed: Any) -> Observations | None:
+        """A magnetometer file's path, or a `Flyby`. The data are its field, Jupiter's included."""
+        noise = None
+        if isinstance(observed, Observations) and "flyby" in observed.inputs:
+            observed, noise = observed.inputs["flyby"], observed.noise
+        if isinstance(observed, str | os.PathLike):
+            observed = read_flyby(observed, self._file.average_seconds)
+        if not isinstance(observed, Flyby):
             return None
-        given = list(observed) if isinstance(observed, list | tuple) else [observed]
-        if not 0 < len(given) <= MOST_FLYBYS or not all(
-            isinstance(x, Flyby | str | os.PathLike) for x in given
-        ):
-            raise InputError(f"give 1 to {MOST_FLYBYS} flybys, each a magnetometer file or a Flyby")
-        flybys = [
-            x if isinstance(x, Flyby) else read_flyby(x, self._file.average_seconds) for x in given
-        ]
-        model = Plasma(self._file, self._prior, self.solver, self.surrogate, flybys)
-        sigma, noise = model._noise()
-        bound = Problem(self._prior, model, noise=noise, about=problem.about)
-        values = [each.signal.T.ravel() for each in model.passes]
+        (flyby,) = self._along([observed]).flybys
+        with located(flyby.name):
+            self.surrogate.check_background(flyby.background()[flyby.radius.argmin()])
+        white = self._file.noise
+        sigma = white.variance**0.5 if isinstance(white, WhiteNoise) else white.white
         return Observations(
-            bound.columns, np.concatenate(values), np.full(len(bound.columns), sigma), problem=bound
+            tuple(n for axis in "xyz" for n in element_names(f"b{axis}", flyby.time.shape)),
+            flyby.field.T.ravel(),
+            ErrorBars.plain(np.full(flyby.field.size, sigma)),
+            noise,
+            units=dict.fromkeys(["bx", "by", "bz"], "nT"),
+            inputs={"flyby": observed},
+            source=flyby.name,
         )
 
+    def at(self, data: Sequence[Observations]) -> tuple[Model, list[Observations]]:
+        """The model along these flybys, and their fields less Jupiter's."""
+        flybys = [each.inputs["flyby"] for each in data if "flyby" in each.inputs]
+        if not flybys:
+            return self, list(data)
+        if len(flybys) > MOST_FLYBYS:
+            raise InputError(f"give at most {MOST_FLYBYS} flybys")
+        model, named = self._along(flybys), []
+        passes = zip(model.names, model.flybys, model.passes, strict=True)
+        for each in data:
+            if "flyby" in each.inputs:
+                names, flyby, fitted = next(passes)
+                each = replace(
+                    each,
+                    names=tuple(n for name in names for n in element_names(name, flyby.time.shape)),
+                    values=fitted.signal.T.ravel(),
+                    noise=each.noise or self._noise(flyby),
+                )
+            named.append(each)
+        return model, named
+
+    def _along(self, flybys: Sequence[Flyby]) -> "Plasma":
+        return Plasma(self._file, self._prior, self.solver, self.surrogate, flybys)
+
     def review(self, values: Arrays, outputs: Arrays) -> Review:
-        return review.review(self, self._prior, values, outputs, self._file.solver_checks)
+        each = zip(self.names, self.given, self.flybys, self.passes, strict=True)
+        legs = [
+            review.Fitted(
+                flyby,
+                names[0][2:],
+                len(given.time) - len(flyby.time),
+                fitted.background,
+                np.stack([outputs[name] for name in names], axis=2),
+            )
+            for names, given, flyby, fitted in each
+        ]
+        return review.review(
+            self.surrogate, self.solver, legs, self._prior, values, self._file.solver_checks
+        )
 
     def training(self, kind: str) -> Mapping[str, Any]:
         return (
@@ -195,32 +239,20 @@ class Plasma(Model):
             else {"simulations": 50_000, "steps": 1000, "batch": 512}
         )
 
-    def lessons(self, data: PathLike | None) -> Lessons:
-        if not data:
+    def training_data(self, path: PathLike | None) -> TrainingData:
+        if not path:
             raise InputError(
                 "give --data: the tracks.nc that 'bayesinv mhd' writes, or one of your own"
             )
-        return surrogate.lessons(data)
+        return surrogate.training_data(path)
 
-    def _noise(self) -> tuple[float, Noise]:
-        noise = self._file.noise
-        if isinstance(noise, WhiteNoise):
-            return noise.variance**0.5, Gaussian()
+    def _noise(self, flyby: Flyby) -> FlybyNoise | None:
+        """None leaves white noise to the problem, which may give it heavy tails."""
+        if isinstance(noise := self._file.noise, WhiteNoise):
+            return None
         sizes = (noise.amplitudes[0] / noise.white, noise.amplitudes[1] / noise.white)
-        parts = [
-            CorrelatedInTime(
-                f.time,
-                noise.timescales,
-                sizes,
-                3,
-                2,
-                self.surrogate.error_covariance(f.position) / noise.white**2,
-            )
-            for f in self.flybys
-        ]
-        return noise.white, Joint(
-            [(3 * len(f.time), part) for f, part in zip(self.flybys, parts, strict=True)]
-        )
+        known = self.surrogate.error_covariance(flyby.position) / noise.white**2
+        return FlybyNoise(flyby.time, noise.timescales, sizes, known)
 
     @staticmethod
     def _table(values: Arrays) -> NDArray:

@@ -1,58 +1,81 @@
 """What is checked and reported after a flyby is inverted."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesinv.core.model import Review
+from bayesinv.checks.review import Review
+from bayesinv.checks.verdict import Check, remark
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.execution.parallel import map_cores
 from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa.design import RANGES
-from bayesinv.problems.europa.flybys import NEAR, conditions
-
-if TYPE_CHECKING:
-    from bayesinv.problems.europa.plasma import Plasma
+from bayesinv.problems.europa.flybys import NEAR, Flyby, conditions
+from bayesinv.problems.europa.surrogate import Surrogate
 
 TOLERANCE = 2.0
 """nT RMS. The surrogate may differ from the solver by this, or by half the data's misfit."""
 
 
-def review(model: "Plasma", prior: Prior, values: Arrays, outputs: Arrays, checks: int) -> Review:
-    remarks, doubts = [], []
+class Fitted(NamedTuple):
+    """One flyby, and the posterior's models of it."""
+
+    flyby: Flyby
+    suffix: str
+    """Of its names in the result."""
+    dropped: int
+    """Points outside the volume that the surrogate was trained in."""
+    background: NDArray
+    fields: NDArray
+    """Shape ``(draws, points, 3)``."""
+
+
+def review(
+    surrogate: Surrogate,
+    solver: mhd.Solver,
+    fits: Sequence[Fitted],
+    prior: Prior,
+    values: Arrays,
+    checks: int,
+) -> Review:
+    """Report each flyby's residuals, and rerun the MHD solver at ``checks`` of the draws."""
+    found = []
     notes: dict[str, Any] = {}
     # The draws to rerun are spread over the plasma density, which the flow is most sensitive to.
     order = np.argsort(values["plasma_density"])
     chosen = order[((np.arange(checks) + 0.5) / max(checks, 1) * len(order)).astype(int)]
-    if not (model.surrogate.domain.solver and checks):
+    if not (surrogate.domain.solver and checks):
         cause = (
             "solver_checks is 0"
-            if model.surrogate.domain.solver
+            if surrogate.domain.solver
             else "another code made its training runs"
         )
-        doubts.append(f"no exact check of the surrogate was possible: {cause}")
-    flybys = zip(model.names, model.given, model.flybys, model.passes, strict=True)
-    for names, given, flyby, (background, _, _) in flybys:
-        fields, suffix = np.stack([outputs[name] for name in names], axis=2), names[0][2:]
+        found.append(
+            Check("solver", False, f"no exact check of the surrogate was possible: {cause}")
+        )
+    for flyby, suffix, dropped, background, fields in fits:
         typical = flyby.residual(fields.mean(axis=0))
         best = min(map(flyby.residual, fields[:: max(1, len(fields) // 500)]), key=np.linalg.norm)
-        dropped = len(given.time) - len(flyby.time)
         notes |= {f"residual_rms{suffix}": typical, f"best_residual_rms{suffix}": best}
         notes |= {f"background{suffix}": background, f"points_dropped{suffix}": dropped}
-        remarks.append(
-            f"{flyby.name}: {len(flyby.time)} points, and {dropped} dropped "
-            "outside the trained volume; "
-            f"background {_listed(background, 0)} nT; RMS residual inside {NEAR} radii "
-            f"{_listed(typical)} nT for the mean model and {_listed(best)} for the best draw"
+        found.append(
+            remark(
+                "flyby",
+                f"{flyby.name}: {len(flyby.time)} points, and {dropped} dropped "
+                "outside the trained volume; "
+                f"background {_listed(background, 0)} nT; RMS residual inside {NEAR} radii "
+                f"{_listed(typical)} nT for the mean model and {_listed(best)} for the best draw",
+            )
         )
-        if model.surrogate.domain.solver and checks:
+        if surrogate.domain.solver and checks:
             points = [
                 conditions({name: x[i] for name, x in values.items()}, background) for i in chosen
             ]
-            volumes = map_cores(lambda point: mhd.solve(model.solver, point), points)
+            volumes = map_cores(lambda point: mhd.solve(solver, point), points)
             exact = [
-                mhd.perturbation(model.solver, p, v, flyby.position)
+                mhd.perturbation(solver, p, v, flyby.position)
                 for p, v in zip(points, volumes, strict=True)
             ]
             gap = float(
@@ -66,9 +89,10 @@ def review(model: "Plasma", prior: Prior, values: Arrays, outputs: Arrays, check
                 f"{flyby.name}: rerun at {checks} draws, the MHD solver differs from the "
                 f"surrogate by {gap:.1f} nT RMS"
             )
-            (remarks if gap <= allowed else doubts).append(f"{text}; {allowed:.1f} is allowed")
+            text = f"{text}; {allowed:.1f} is allowed"
+            found.append(Check("solver", gap <= allowed, text, gap, allowed, remark=gap <= allowed))
     if not (exponents := fixed_combination(prior, values)):
-        return Review(doubts, remarks, notes)
+        return Review(found, notes)
 
     middle = {name: np.median(x) for name, x in prior.sample(4000, 0).items()}
 
@@ -79,13 +103,14 @@ def review(model: "Plasma", prior: Prior, values: Arrays, outputs: Arrays, check
         )
 
     formula = " ".join(f"{name}^{power:.2f}" for name, power in exponents.items())
-    remarks.append(
-        f"the combination best fixed is {formula}, to a factor of "
-        f"{10 ** combination(values).std():.2f}"
+    found.append(
+        remark(
+            "flyby",
+            f"the combination best fixed is {formula}, to a factor of "
+            f"{10 ** combination(values).std():.2f}",
+        )
     )
-    return Review(
-        doubts, remarks, notes | {"combination": formula}, {"log10_combination": combination}
-    )
+    return Review(found, notes | {"combination": formula}, {"log10_combination": combination})
 
 
 def fixed_combination(prior: Prior, values: Arrays) -> dict[str, float]:

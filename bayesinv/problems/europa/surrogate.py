@@ -12,9 +12,9 @@ from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.model import Lessons
 from bayesinv.io.files import PathLike, packaged
 from bayesinv.networks import store
+from bayesinv.networks.examples import TrainingData
 from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa.design import RANGES
 from bayesinv.problems.europa.tracks import Tracks, read_tracks
@@ -205,7 +205,7 @@ def split(runs: NDArray) -> NDArray:
     return np.unique(runs, return_inverse=True)[1] % 10
 
 
-def lessons(path: PathLike) -> Lessons:
+def training_data(path: PathLike) -> TrainingData:
     """The three sets share no run."""
     import torch
 
@@ -246,7 +246,7 @@ def lessons(path: PathLike) -> Lessons:
     validation = rows(
         tracks.select(np.flatnonzero(part == 1)[:: max(1, (part == 1).sum() // 1000)])
     )
-    return Lessons(
+    return TrainingData(
         rows(tracks.select(part > 1)),
         validation,
         assess,

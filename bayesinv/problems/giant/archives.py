@@ -8,11 +8,12 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from bayesinv.core.data import Observations
 from bayesinv.core.errors import InputError
-from bayesinv.core.observations import Observations, observe
 from bayesinv.core.problem import Problem
 from bayesinv.io.columns import Quantity, check_unused_units, flag_is_set, role_of
 from bayesinv.io.numbers import MISSING
+from bayesinv.io.observations import observe
 from bayesinv.io.tables import Table
 from bayesinv.io.units import conversion
 from bayesinv.problems.catalogues import Catalogues, Layout, Plot, Reading, plain_quantities, reader

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesinv.core.model import Model, Profile
+from bayesinv.core.model import Axis, Model, Output, Profile
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.physics.constants import EARTH_MASS, JUPITER_MASS, JUPITER_RADIUS, G
 from bayesinv.physics.giant.equation_of_state import EquationOfState
@@ -21,6 +21,14 @@ _PARAMETERS = {
     "envelope_z": "",
     "surface_temperature": "K",
     "rotation_period": "d",
+}
+_MEASURABLE = ("mass", "radius", "surface_temperature", "rotation_period")
+_DERIVED = {
+    "radius": "R_jup",
+    "heavy_element_mass": "M_earth",
+    "intrinsic_temperature": "K",
+    "ceb_pressure": "Mbar",
+    "ceb_temperature": "K",
 }
 _MBAR = 1e11
 
@@ -37,21 +45,19 @@ class GiantFile(PriorFile, frozen=True, kw_only=True):
 
 
 class Giant(Model):
-    derived = (
-        "radius",
-        "heavy_element_mass",
-        "intrinsic_temperature",
-        "ceb_pressure",
-        "ceb_temperature",
-    )
-    measurable = ("mass", "radius", "surface_temperature", "rotation_period")
     chunk = 256
     catalogue = Archives()
 
     def __init__(self, eos: EquationOfState) -> None:
         self.eos = eos
-        self.units = {name: _PARAMETERS.get(name, "R_jup") for name in self.measurable}
-        self.units |= dict(zip(self.derived[1:], ("M_earth", "K", "Mbar", "K"), strict=True))
+        self.outputs = {
+            name: Output(
+                (_PARAMETERS | _DERIVED)[name],
+                measurable=name in _MEASURABLE,
+                derived=name in _DERIVED,
+            )
+            for name in (*_MEASURABLE, *_DERIVED)
+        }
 
     def __call__(self, values: Arrays) -> Arrays:
         with np.errstate(all="ignore"):
@@ -67,7 +73,7 @@ class Giant(Model):
                 "ceb_pressure": planet.boundary_pressure / _MBAR,
                 "ceb_temperature": planet.boundary_temperature,
             }
-        return {name: values[name] for name in self.measurable if name in values} | outputs
+        return {name: values[name] for name in _MEASURABLE if name not in _DERIVED} | outputs
 
     def profiles(self, values: Arrays) -> dict[str, Profile]:
         curves = self._structure(values, profiles=True).profiles
@@ -75,10 +81,8 @@ class Giant(Model):
         quantities = {"pressure": ("Mbar", _MBAR), "density": ("kg/m3", 1), "temperature": ("K", 1)}
         return {
             name: Profile(
-                "fraction_of_radius",
-                "",
+                Axis("fraction_of_radius", "", grid),
                 unit,
-                grid,
                 np.array([np.interp(grid, c[0] / c[0, -1], c[row] / size) for c in curves]),
             )
             for row, (name, (unit, size)) in enumerate(quantities.items(), start=1)

@@ -1,6 +1,7 @@
 """An icy moon as a stack of uniform layers: tides, induction, libration, moment of inertia."""
 
 import math
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located
 from bayesinv.core.expressions import Expression
-from bayesinv.core.model import Model, Profile
+from bayesinv.core.model import Axis, Model, Output, Profile
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.physics.constants import G
 from bayesinv.physics.ocean import pyalma, rheology, rotation
@@ -78,6 +79,8 @@ class OceanWorldFile(PriorFile, frozen=True, kw_only=True):
 
 
 class OceanWorld(Model):
+    chunk = 4096
+
     def __init__(self, file: OceanWorldFile, prior: Prior) -> None:
         self._file, self._prior = file, prior
         self._layers = file.layers[::-1]
@@ -88,7 +91,7 @@ class OceanWorld(Model):
         fluids = [j for j, layer in enumerate(self._layers) if layer.rheology == "newtonian"]
         self._ocean = max(fluids, default=-1)
 
-        self.units = {"h2": "", "h2_lag": "deg", "k2": "", "k2_lag": "deg"}
+        units = {"h2": "", "h2_lag": "deg", "k2": "", "k2_lag": "deg"}
         self._periods = {}
         if file.induction:
             if not self._conductors:
@@ -96,10 +99,19 @@ class OceanWorld(Model):
             first, *others = file.induction.periods_hours
             self._periods = {"": first} | {f"_{hours:g}h": hours for hours in others}
         for suffix in self._periods:
-            self.units |= {f"induction_amplitude{suffix}": "", f"induction_lag{suffix}": "deg"}
-        self.units |= {"moi": ""} | ({"libration": "m"} if file.libration else {})
+            units |= {f"induction_amplitude{suffix}": "", f"induction_lag{suffix}": "deg"}
+        units |= {"moi": ""} | ({"libration": "m"} if file.libration else {})
         if file.libration and not 0 <= self._ocean < len(self._layers) - 1:
             raise InputError("libration: this needs a solid shell above a newtonian layer")
+        self.outputs = {name: Output(unit) for name, unit in units.items()}
+
+    @cached_property
+    def radii(self) -> dict[str, float]:
+        """A libration may be given as an angle, if every model has the same radius."""
+        surface = self._structure(self._prior.sample(100, seed=0))[1][-1]
+        surface = surface[np.isfinite(surface)]
+        fixed = surface.size and np.ptp(surface) < 1e-6 * surface.max()
+        return {"libration": float(surface.mean())} if fixed else {}
 
     def __call__(self, values: Arrays) -> Arrays:
         with np.errstate(all="ignore"):
@@ -123,7 +135,7 @@ class OceanWorld(Model):
         layer = (radius[:, :, None] < grid).sum(axis=0)
         padded = np.vstack([density, np.zeros(density.shape[1])]).T
         curves = np.take_along_axis(padded, layer, axis=1)
-        return {"density": Profile("radius", "km", "kg/m3", grid / 1e3, curves)}
+        return {"density": Profile(Axis("radius", "km", grid / 1e3), "kg/m3", curves)}
 
     def _structure(self, values: Arrays) -> tuple[list[Arrays], NDArray, NDArray]:
         """Each layer's fields in SI, and the radii and densities. Anything negative gives NaN."""

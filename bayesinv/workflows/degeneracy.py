@@ -1,0 +1,48 @@
+"""The degeneracy check, on a result that is already made."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from bayesinv.checks.degeneracy import Degeneracy, resample
+from bayesinv.core.errors import InputError, check_count
+from bayesinv.core.problem import Problem
+from bayesinv.core.result import group, observations_of
+from bayesinv.core.target import Target
+from bayesinv.io.observations import Observed, data_sets
+from bayesinv.workflows.solving import carefully
+
+
+def degeneracy(
+    problem: Problem,
+    result: xr.DataTree,
+    parameters: Sequence[str],
+    *,
+    observed: Observed = None,
+    draws: int = 10_000,
+    seed: int = 0,
+) -> dict[str, Degeneracy]:
+    """Redraw ``parameters`` from the prior in a result's draws, and keep what fits to 3 sigma.
+
+    Gives, for each parameter that changed, the values that fit and the share of their range that
+    the result ``missed``. It is empty if almost none of the redrawn models fit. The values and
+    error bars are those in the result, unless the data are given again as ``observed``.
+    """
+    check_count("draws", draws, 100, 10_000_000)
+    stored = {name: x.shape[2:] for name, x in group(result, "predictions").items()}
+    if observed is not None:
+        data = data_sets(problem, observed)
+    elif problem.shapes and all(stored.get(name) == x for name, x in problem.shapes.items()):
+        data = [observations_of(result)]
+    else:
+        raise InputError("this problem's outputs depend on the data; give them again as observed=")
+    target, posterior = Target(problem, data), group(result, "posterior")
+    prior = target.prior
+    coordinates = prior.coordinates(
+        {name: posterior[name].values.reshape(-1, *prior.shapes[name]) for name in prior.free}
+    )
+    rng = np.random.default_rng(seed)
+    return carefully(
+        lambda x: resample(x, coordinates, coordinates, parameters, draws, rng), target
+    )
