@@ -18,6 +18,7 @@ _HOMES = {
     "io.results": ["load_result", "save_result"],
     "execution.cluster": ["cluster"],
     "execution.simulation_files": ["simulate"],
+    "io.draws": ["prior_from"],
     "workflows.catalogue": ["catalogue"],
     "problems.catalogues": ["read_catalogue"],
     "workflows.calibrate": ["calibrate"],

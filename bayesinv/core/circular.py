@@ -1,6 +1,7 @@
 """Draws of a periodic quantity, such as an angle, whose range has ends that are the same point."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 _WORTH_MOVING = 0.85
 
 
-def wrap(x: Any, period: Sequence[float]) -> NDArray:
+def wrap(x: Any, period: Sequence[float], xp: ModuleType = np) -> NDArray:
     """The same points on the circle, within ``[low, high)``.
 
     >>> wrap(np.array([-10.0, 10.0, 360.0]), (0, 360))
     array([350.,  10.,   0.])
     """
     low, high = period
-    turned = np.where((low <= x) & (x < high), x, low + (x - low) % (high - low))
-    return np.where(turned >= high, low, turned)  # which rounding can bring about
+    turned = xp.where((low <= x) & (x < high), x, low + (x - low) % (high - low))
+    return xp.where(turned >= high, low, turned)  # which rounding can bring about
 
 
 def window(draws: ArrayLike, period: Sequence[float]) -> tuple[float, float]:

@@ -9,7 +9,7 @@ Arrays here have the models along their last axis, as inside a formula: a vector
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -32,10 +32,10 @@ class Distribution:
     unit = ""
     """The unit of the values, where the distribution itself knows it."""
 
-    def __init__(self, *arguments: Formula, shape: int | Shape | None = None) -> None:
+    def __init__(self, *arguments: Formula, shape: int | Sequence[int] | None = None) -> None:
         self.arguments = [Expression(argument) for argument in arguments]
         self.names = {name for argument in self.arguments for name in argument.names}
-        self.shape = None if shape is None else _shape(shape)
+        self.shape = None if shape is None else as_shape(shape)
         """Of one model's value. With None it is the shape that the arguments have."""
 
     def __repr__(self) -> str:
@@ -60,7 +60,7 @@ class Distribution:
                 f"the arguments of {self!r} have the shapes {' and '.join(map(str, shapes))}; "
                 "give each one number, or one for each element"
             )
-        return _shape(found)
+        return as_shape(found)
 
     def check_company(self, name: str, rules: Values) -> None:
         """Refuse a prior in which this distribution, under this name, would lose its meaning."""
@@ -104,7 +104,7 @@ class Uniform(Distribution):
         low: Formula,
         high: Formula,
         *,
-        shape: int | Shape | None = None,
+        shape: int | Sequence[int] | None = None,
         periodic: bool = False,
     ) -> None:
         super().__init__(low, high, shape=shape)
@@ -144,7 +144,9 @@ class Uniform(Distribution):
 class LogUniform(Uniform):
     """Uniform in the logarithm, from ``low`` to ``high``."""
 
-    def __init__(self, low: Formula, high: Formula, *, shape: int | Shape | None = None) -> None:
+    def __init__(
+        self, low: Formula, high: Formula, *, shape: int | Sequence[int] | None = None
+    ) -> None:
         super().__init__(low, high, shape=shape)
 
     def interval(self, given: Values, xp: ModuleType = np) -> tuple[Any, Any]:
@@ -167,7 +169,9 @@ class LogUniform(Uniform):
 class Normal(Distribution):
     """Normal with this ``mean`` and standard deviation."""
 
-    def __init__(self, mean: Formula, sigma: Formula, *, shape: int | Shape | None = None) -> None:
+    def __init__(
+        self, mean: Formula, sigma: Formula, *, shape: int | Sequence[int] | None = None
+    ) -> None:
         super().__init__(mean, sigma, shape=shape)
 
     def valid(self, given: Values) -> Any:
@@ -191,7 +195,7 @@ def standard_normal(score: NDArray) -> NDArray:
     return -(0.5 * score * score + LOG_SQRT_2PI)
 
 
-def _shape(given: Any) -> Shape:
+def as_shape(given: Any) -> Shape:
     shape = tuple(given) if isinstance(given, tuple | list) else (given,)
     for length in shape:
         check_count("each length in a shape", length, 1, MAX_PARAMETERS)
