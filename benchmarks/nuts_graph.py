@@ -26,7 +26,7 @@ from bayesinv.methods.smc import sampler as smc
 problem, rng = bayesinv.load_problem("ganymede-paper"), np.random.default_rng(0)
 target = Target(problem, bayesinv.observe(problem, DATA / "ganymede/case1_observed.csv"))
 surrogate = Surrogate(target, bayesinv.load_network(problem, "emulator"))
-data, starts = graph.whitened(surrogate, smc.runs(target, rng, 500).coordinates)
+data, starts = graph.whitened(surrogate, smc.solve(target, rng, 2000).coordinates)
 seconds, compiled = cpu_seconds(lambda: nuts.compile_model(graph.build_model(surrogate, data)))
 if "--compile-only" in sys.argv:
     sys.exit(print(f"{seconds:.1f} s"))

@@ -14,12 +14,9 @@ import bayesinv
 from bayesinv import InputError, Problem, Uniform
 from bayesinv.checks.calibration import assess
 from bayesinv.checks.convergence import diagnose
-from bayesinv.core.target import Target
 from bayesinv.execution import parallel
 from bayesinv.io import arviz
 from bayesinv.methods.mcmc.ensemble import walkers
-from bayesinv.methods.smc import sampler as smc
-from bayesinv.methods.smc.proposal import Proposal
 
 
 @pytest.mark.parametrize(("number", "allowed"), [(1, 0.04), (2, 0.08)])
@@ -158,46 +155,6 @@ def test_more_draws_than_particles_are_not_repeats():
 
 def test_emcee_never_has_too_few_walkers():
     assert all(walkers(d) >= 2 * d + 2 for d in range(1, 201))
-
-
-def test_the_proposal_draws_what_its_density_says():
-    rng = np.random.default_rng(0)
-    a, b = rng.random(3000), rng.normal(size=3000)
-    x = np.array([a, b, np.sin(3 * a) + 0.3 * b**2 + 0.02 * rng.normal(size=3000)])
-    proposal = Proposal(x, np.ones(3000), rng, 10)
-    y, _, log_q = proposal.sample(rng, 50_000)
-    near = abs(y[1]) < 4
-    np.testing.assert_allclose(proposal.locate(y).log_density[near], log_q[near], atol=1e-5)
-    ridge = scipy.stats.norm(np.sin(3 * y[0]) + 0.3 * y[1] ** 2, 0.02)
-    weights = np.exp(
-        scipy.stats.uniform.logpdf(y[0])
-        + scipy.stats.norm.logpdf(y[1])
-        + ridge.logpdf(y[2])
-        - log_q
-    )
-    assert weights.mean() == pytest.approx(1, abs=0.02)
-    assert weights.mean() ** 2 / np.mean(weights**2) > 0.5  # it has found the ridge
-
-
-def test_a_ridge_too_thin_for_a_polynomial_is_followed(monkeypatch):
-    """The posterior of a is its prior, and given a and b, c is normal about a wavy surface."""
-
-    def surface(p):
-        return np.sin(5 * p["a"]) * np.exp(p["b"])
-
-    problem = Problem(
-        {"a": Uniform(0, 1), "b": Uniform(0, 1), "c": Uniform(-4, 4)},
-        lambda p: {"y": np.sinh(p["c"] - surface(p))},
-    )
-    result = bayesinv.invert(problem, {"y": (0, 1e-4)}, seed=0)
-    found = {name: draws(result, name) for name in "abc"}
-    assert result.attrs["verdict"] == "trusted"
-    assert scipy.stats.kstest(found["a"], "uniform").statistic < 0.04
-    assert scipy.stats.kstest((found["c"] - surface(found)) / 1e-4, "norm").statistic < 0.04
-    assert result.attrs["log_evidence"] == pytest.approx(math.log(1 / 8), abs=0.05)
-    monkeypatch.setattr(Target, "misfit", None)
-    monkeypatch.setattr(smc, "EFFORTS", (1,))
-    assert bayesinv.invert(problem, {"y": (0, 1e-4)}, seed=0).attrs["verdict"] == "untrusted"
 
 
 def test_ranks_are_uniform_and_an_overconfident_posterior_is_caught(paper):

@@ -18,7 +18,7 @@ from bayesinv.core.problem import Problem
 from bayesinv.core.target import Target
 from bayesinv.execution.progress import progress
 from bayesinv.methods.job import CHAINS
-from bayesinv.methods.smc.population import systematic
+from bayesinv.methods.smc.particles import systematic
 from bayesinv.methods.smc.proposal import Proposal
 
 _SCOUTS, _SCOUTS_EACH = 40_000, 2000
@@ -79,7 +79,7 @@ class SharedSimulations:
             voters = [observed[i] for i in rng.permutation(len(observed))[:100]]
             votes = [self._weigh(Target(problem, each)) for each in voters]
             chosen = [v.coordinates[:, systematic(_flattened(v, 50), 50, rng)] for v in votes]
-            guide = Proposal(np.hstack(chosen), np.ones(50 * len(chosen)), rng, 10)
+            guide = Proposal(np.hstack(chosen), np.ones(50 * len(chosen)), rng)
             parts = [first]
             for start in range(0, more, 20_000):
                 size = min(20_000, more - start)
@@ -119,9 +119,7 @@ class SharedSimulations:
                 break
             chosen = systematic(_flattened(found, _ESS_TO_FIT), 1000, rng)
             chosen, counts = np.unique(chosen, return_counts=True)
-            proposal = Proposal(
-                found.coordinates.take(chosen, axis=1), counts.astype(float), rng, 6
-            )
+            proposal = Proposal(found.coordinates.take(chosen, axis=1), counts.astype(float), rng)
             fresh = _drawn(target, proposal, _EXPLORING, rng)
             if found.ess >= _ESS_TO_FIT and fresh.ess >= 0.1 * _EXPLORING:
                 size = 1.1 * (ess - found.ess) * _EXPLORING / fresh.ess - _EXPLORING

@@ -19,7 +19,6 @@ from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.neural.correction import MOST_PARETO_K, NetworkDraws
 from bayesinv.methods.neural.emulated import EmulatedDensity
 from bayesinv.methods.smc import sampler as smc
-from bayesinv.methods.smc.tempering import temper
 from bayesinv.networks.emulator import Emulator
 from bayesinv.networks.loop import fit, seeded
 from bayesinv.networks.settings import settings_for
@@ -57,13 +56,13 @@ def sample(job: Job) -> Iterator[Answer]:
             _train(emulator, rounds, seed)
             advance(1)
             if widening > 1:
-                draws = temper(
+                draws = smc.solve(
                     surrogate(emulator, widening), rng, draws=int(_ROUND_SHARE * budget)
-                ).coordinates
+                ).flat
                 rounds.append(_simulate(target, draws[:, rng.permutation(draws.shape[1])]))
 
     density = surrogate(emulator, 1.0)
-    proposed = smc.runs(density, rng, (budget - target.calls) // CHAINS)
+    proposed = smc.solve(density, rng, (budget - target.calls) // CHAINS * CHAINS)
     log_density = np.add(*density(proposed.flat)).reshape(CHAINS, -1)
     weighed = NetworkDraws(job, Answer(proposed.coordinates, log_density=log_density))
     if not weighed.valid.any(axis=1).all():

@@ -36,7 +36,7 @@ def by_shared_simulations(
 
 
 def by_smc(target: Target, n: int, rng: np.random.Generator) -> Row:
-    return _judged(target, smc.runs(target, rng, n), "smc")
+    return _judged(target, smc.solve(target, rng, CHAINS * n), "smc")
 
 
 def _judged(target: Target, answer: Answer, method: str) -> Row:

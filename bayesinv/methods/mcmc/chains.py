@@ -11,7 +11,7 @@ from bayesinv.checks.fit import check_fit
 from bayesinv.checks.verdict import Check
 from bayesinv.core.draws import evaluate_draws
 from bayesinv.core.target import Density
-from bayesinv.methods.job import Answer, Job
+from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.smc import sampler as smc
 
 _PILOT_DRAWS = 1000
@@ -26,7 +26,7 @@ def from_pilot(
     So each starts from an SMC run of its own, and their answer must agree with those runs.
     """
     target, prior = job.target, job.target.prior
-    pilot = smc.runs(density, job.rng, _PILOT_DRAWS)
+    pilot = smc.solve(density, job.rng, CHAINS * _PILOT_DRAWS)
     tried = evaluate_draws(target, pilot.coordinates[..., ::10])
     hopeless = not all(check.passed for check in check_fit(target.likelihood, tried))
     notes = {"stand_in": "SMC pilot runs; no chain was run, since nothing fits the data"}

@@ -13,8 +13,7 @@ from bayesinv.execution.parallel import check_cancelled
 from bayesinv.execution.progress import progress
 from bayesinv.methods.job import CHAINS, Answer, Job, map_chains
 from bayesinv.methods.mcmc.chains import from_pilot
-from bayesinv.methods.smc.population import memory
-from bayesinv.methods.smc.tempering import chained
+from bayesinv.methods.smc.particles import chained, memory
 
 _FORGOTTEN = 0.3
 _CHECK_EVERY = 20

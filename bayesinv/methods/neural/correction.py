@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from bayesinv.io.arviz import pareto_smooth
 from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.smc import sampler as smc
-from bayesinv.methods.smc.population import systematic
-from bayesinv.methods.smc.proposal import Proposal
+from bayesinv.methods.smc.particles import systematic
 
 MOST_PARETO_K = 0.7
 _MOST_DRAWS = 100_000  # past this, SMC is cheaper than asking the network for more
@@ -74,7 +73,7 @@ class NetworkDraws:
             notes |= answer.notes
             if answer.notes["pareto_k"] < MOST_PARETO_K:
                 yield replace(answer, notes=notes)
-        for answer in smc.sample(job, [weighted._guide(chain) for chain in range(CHAINS)]):
+        for answer in smc.sample(job, weighted._hints()):
             yield replace(answer, notes=notes | answer.notes | {"correction": "SMC steps"})
 
     def by_importance(self) -> Answer:
@@ -103,9 +102,7 @@ class NetworkDraws:
             coordinates=self.answer.flat[:, chosen],
         )
 
-    def _guide(self, chain: int) -> Proposal | None:
-        """A cheap likeness of one chain's distribution, for SMC to start from, if it is any use."""
-        draws = self.answer.coordinates[:, chain, self.valid[chain]][:, :4000]
-        if not self._fits or len(np.unique(draws[0])) < _LEAST_TO_GUIDE:
-            return None
-        return Proposal(np.ascontiguousarray(draws), np.ones(draws.shape[1]), self._job.rng, 10)
+    def _hints(self) -> NDArray | None:
+        """The draws for SMC to start from, if they are any use."""
+        draws = self.answer.coordinates[:, self.valid]
+        return draws if self._fits and len(np.unique(draws[0])) >= _LEAST_TO_GUIDE else None

@@ -79,9 +79,9 @@ def view_for(target: Target, kind: str, like: Likelihood | None = None) -> View:
 
 def _misfit(target: Target) -> tuple[Reduction, NDArray]:
     """Any likelihood, as that of observing 0 +- 1 for sqrt(2 (peak - log likelihood))."""
-    from bayesinv.methods.smc.tempering import temper
+    from bayesinv.methods.smc.sampler import solve
 
-    draws = temper(target, np.random.default_rng(0), draws=1000).coordinates
+    draws = solve(target, np.random.default_rng(0), 1000, audited=False).flat
     peak, likelihood = target.recall_log_likelihood(draws).max() + 1, target.likelihood
 
     def reduce(predictions: NDArray) -> NDArray:

@@ -93,10 +93,11 @@ def fit_ridge(
 ) -> tuple[Ridge | None, Shear]:
     """The ridge that best repays its forward calls, if any does, and what is left of the shear."""
     x = x.take(np.searchsorted(np.cumsum(weights), (np.arange(_TRIALS) + 0.5) / _TRIALS), axis=1)
-    left = shear.straighten(x.copy())[shear.rows]
+    shear.split(_MOST_ROWS)[0].straighten(left := x.copy())
+    left = left[shear.rows[:_MOST_ROWS]]
     errors, best = left.std(axis=1) + 1e-14, 0.0
     found: tuple[Ridge | None, Shear] = (None, shear)
-    for k in range(1, min(_MOST_ROWS, (errors < _THIN).cumprod().sum()) + 1):
+    for k in range(1, (errors < _THIN).cumprod().sum() + 1):
         guess, rest = shear.split(k)
         ridge, y = Ridge(guess, errors[:k], misfit), x.copy()
         gain = ridge.straighten(y).mean() + _log_volume(left[:k]) - _log_volume(y[guess.rows])

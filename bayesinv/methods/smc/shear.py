@@ -1,159 +1,201 @@
-"""A volume-preserving map that straightens the thin, curved ridges of a cloud of particles.
+"""A triangular map that straightens a cloud of particles' curved ridges, and opens its funnels.
 
-Where one coordinate is nearly a function of the others, that function is subtracted from it. The
-coordinate is then set aside and the search repeats, so the map is triangular and is undone by
-adding the functions back in the opposite order. Each function is a polynomial, plus a broken
-line in every coordinate for the bends that a polynomial cannot follow.
+Where the other coordinates predict one coordinate's mean or its spread, the mean is subtracted and
+the spread divided out. That coordinate is then set aside and the search repeats, so the map is
+undone by taking the steps in the opposite order.
 """
 
 import copy
-from functools import cache
-from itertools import combinations_with_replacement
+from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-_PARTICLES_PER_TERM = (2, 4)  # the least, for a quadratic and for a cubic
-_MOST_TERMS = 420
-_THIN = 0.6  # a coordinate is sheared if this share of its spread, or less, is left
-_KNOTS = np.array([-1.5, -1.0, -0.4, 0.4, 1.0, 1.5])
-_FAR = 50.0  # the functions are constant beyond this, so that nested ones cannot overflow
-_BLOCK = 256
+from bayesinv.methods.smc import regression
+from bayesinv.methods.smc.regression import Regression
+
+_WORTH = 0.4  # the gain in log density for which a coordinate's mean is subtracted
+_WORTH_SCALING = 0.04  # and that for which its spread is divided out
+_THIN = 2.0  # the gain beyond which cubic terms are tried
+_LEAST_PARTICLES = 40
+_SOFTNESS = 1e-3  # the finest detail resolved at the tip of a funnel, as a share of the range
+
+
+class _Step(NamedTuple):
+    row: int
+    terms: NDArray
+    coefficients: NDArray
+    """Of the mean's terms."""
+    features: NDArray
+    slopes: NDArray
+    """Of the log spread, on these rows of `Shear._spread_features`."""
+    level: float
 
 
 class Shear:
     """Fitted to weighted particles of shape ``(d, n)``, each coordinate of unit variance."""
 
     def __init__(self, x: NDArray, weights: NDArray) -> None:
-        self._steps: list[tuple[int, NDArray, NDArray]] = []
+        self._steps: list[_Step] = []
+        self._low, self._high = x.min(axis=1), x.max(axis=1)
         d, effective = len(x), 1 / (weights @ weights)
-        quadratic, affordable = (min(_MOST_TERMS, effective / each) for each in _PARTICLES_PER_TERM)
-        if d < 2 or d * (d + 3) / 2 + d * len(_KNOTS) > quadratic:
+        if d < 2 or effective < _LEAST_PARTICLES:
             return
-        terms = _terms(d, 2)
-        gram = _gram(x, weights, terms)
-        order = _thin_coordinates(gram, terms, d)
-        if not order:
-            return
-        if d**3 / 6 < affordable:
-            # Terms without the first thin coordinate, and that coordinate itself, serve all steps.
-            cubic = _terms(d, 3)
-            cubic = cubic[(cubic[:, :3] != order[0]).all(axis=1) | _is_linear(cubic, d)]
-            if len(cubic) <= affordable:
-                terms, gram = cubic, _gram(x, weights, cubic)
-        linear, usable = np.flatnonzero(_is_linear(terms, d)), np.ones(len(terms), dtype=bool)
+        fit = Regression(x, weights, regression.quadratic_terms(d), effective)
+        features = self._spread_features(x, np.arange(3 * d))
+        self._means = features @ weights
+        features -= self._means[:, None]
+        self._units = np.sqrt(features**2 @ weights) + 1e-15
+        features /= self._units[:, None]
+        order, gains = _ordered(fit, x, features, weights)
+        if (
+            order
+            and gains[0] > _THIN
+            and (terms := regression.cubic_terms(d, order[0])) is not None
+        ):
+            fit = Regression(x, weights, terms, effective)
+        free = np.ones(d, dtype=bool)
         for row in order:
-            usable &= (terms[:, :3] != row).all(axis=1)
-            kept = gram[usable]
-            coefficients = np.linalg.solve(kept[:, usable], kept[:, linear[row]])
-            self._steps.append((row, terms[usable], coefficients))
+            free[row] = False
+            self._steps.append(self._step(fit, x, row, free, features, weights))
+
+    def _step(
+        self,
+        fit: Regression,
+        x: NDArray,
+        row: int,
+        free: NDArray,
+        features: NDArray,
+        weights: NDArray,
+    ) -> _Step:
+        """The mean and the spread of one coordinate, given the ``free`` ones."""
+        chosen, _ = fit.select(row, free)
+        coefficients, usable = fit.solve(row, chosen), np.tile(free, 3)
+        sizes = _log_sizes(x[row] - coefficients @ fit.values[chosen])
+        used, slopes = _spread_fit(sizes, features, usable, weights)
+        # A funnel's axis is known best from its neck, so the mean is refitted under each spread.
+        before = 0.0
+        for _ in range(4):
+            log_spread = slopes @ features[used]
+            if (log_spread - before) ** 2 @ weights < 0.1:
+                break
+            before, precisions = log_spread, weights * np.exp(-2 * log_spread.clip(-12, 12))
+            terms = fit.terms[np.union1d(chosen, np.arange(len(x) + 1))]
+            fit = Regression(x, precisions / precisions.sum(), terms, 1 / (weights @ weights))
+            chosen, _ = fit.select(row, free)
+            coefficients = fit.solve(row, chosen)
+            sizes = _log_sizes(x[row] - coefficients @ fit.values[chosen])
+            used, slopes = _spread_fit(sizes, features, usable, weights)
+        slopes = slopes / self._units[used]
+        level = float(slopes @ self._means[used])
+        return _Step(row, fit.terms[chosen], coefficients, used, slopes, level)
+
+    def _spread_features(self, x: NDArray, which: NDArray) -> NDArray:
+        """Of these: each coordinate, its log distance from its least value, and from its most."""
+        kind, rows = np.divmod(which[:, None], len(self._low))
+        low, high = self._low[rows], self._high[rows]
+        share = (x[rows[:, 0]] - low) / (high - low + 1e-300)
+        distance = np.where(kind == 1, share, 1 - share).clip(0, 2)
+        return np.where(kind == 0, share.clip(-0.5, 1.5), np.log(distance + _SOFTNESS))
 
     @property
     def rows(self) -> list[int]:
         """The sheared coordinates, thinnest first."""
-        return [row for row, _, _ in self._steps]
+        return [step.row for step in self._steps]
 
     def split(self, count: int) -> "tuple[Shear, Shear]":
-        """The shears of the first ``count`` of the `rows`, and of the rest."""
+        """The means alone of the first ``count`` of the `rows`, and the whole map of the rest."""
         first, rest = copy.copy(self), copy.copy(self)
-        first._steps, rest._steps = self._steps[:count], self._steps[count:]
+        first._steps = [step._replace(slopes=np.empty(0)) for step in self._steps[:count]]
+        rest._steps = self._steps[count:]
         return first, rest
 
     def straighten(self, x: NDArray) -> NDArray:
-        """Changes ``x`` in place."""
-        for row, terms, coefficients in self._steps:
-            _add_function(x, row, terms, -coefficients)
-        return x
+        """Map ``x`` in place, and give the log Jacobian."""
+        inputs, log_jacobian = regression.inputs(x), np.zeros(x.shape[1])
+        for step in self._steps:
+            x[step.row] -= regression.predict(inputs, step.terms, step.coefficients)
+            if len(step.slopes):
+                log_spread = self._log_spread(inputs, step)
+                x[step.row] *= np.exp(-log_spread)
+                log_jacobian -= log_spread
+        return log_jacobian
 
     def bend(self, y: NDArray) -> NDArray:
-        """Undoes `straighten`, in place."""
+        """Undo `straighten` in place, and give the same log Jacobian."""
+        inputs, log_jacobian = regression.inputs(y), np.zeros(y.shape[1])
         for step in reversed(self._steps):
-            _add_function(y, *step)
-        return y
+            if len(step.slopes):
+                log_spread = self._log_spread(inputs, step)
+                y[step.row] *= np.exp(log_spread)
+                log_jacobian -= log_spread
+            y[step.row] += regression.predict(inputs, step.terms, step.coefficients)
+            inputs[step.row] = y[step.row].clip(-regression.FAR, regression.FAR)
+        return log_jacobian
+
+    def _log_spread(self, x: NDArray, step: _Step) -> NDArray:
+        return (step.slopes @ self._spread_features(x, step.features) - step.level).clip(-20, 20)
 
 
-@cache
-def _terms(d: int, degree: int) -> NDArray:
-    """Rows of three factors, where the index ``d`` stands for 1, and a knot or -1."""
-    factors = combinations_with_replacement(range(d + 1), degree)
-    products = [(*(*term, d)[:3], -1) for term in factors]
-    return np.array(products + [(row, d, d, k) for row in range(d) for k in range(len(_KNOTS))])
+def _ordered(
+    fit: Regression, x: NDArray, features: NDArray, weights: NDArray
+) -> tuple[list[int], list[float]]:
+    """The coordinates worth shearing, best first, and the log density that each gains."""
+    d = len(x)
+    free, gains, needs = np.ones(d, dtype=bool), np.zeros(d), np.zeros((d, d + 1), dtype=bool)
 
+    def screen(row: int) -> NDArray:
+        chosen, left = fit.select(row, free & (np.arange(d) != row), 24 if d <= 16 else 8)
+        gains[row], needs[row] = -0.5 * np.log(left), False
+        needs[row, fit.terms[chosen, :3]] = True
+        return chosen
 
-def _is_linear(terms: NDArray, d: int) -> NDArray:
-    return (terms[:, 0] < d) & (terms[:, 1] == d) & (terms[:, 3] < 0)
-
-
-def _gram(x: NDArray, weights: NDArray, terms: NDArray) -> NDArray:
-    features = _features(
-        np.vstack([x.clip(-_FAR, _FAR), np.ones(x.shape[1])]), np.sqrt(weights), terms
-    )
-    gram = features @ features.T
-    # The penalty on a bend keeps one with few particles beyond it from swinging wildly.
-    penalty = np.where(terms[:, 3] < 0, 1e-9, 1e-3 * (weights @ weights))
-    return gram + np.diag(penalty + 1e-10 * gram.diagonal())
-
-
-def _thin_coordinates(gram: NDArray, terms: NDArray, d: int) -> list[int]:
-    """Thinnest first: those that the terms in the remaining coordinates predict well."""
-    precision, order = np.linalg.inv(gram), []
-    involves = (terms[:, :3, None] == np.arange(d)).any(axis=1).T
-    usable, linear = np.ones(len(terms), dtype=bool), np.flatnonzero(_is_linear(terms, d))
+    residuals = x.copy()
+    for row in range(d):
+        chosen = screen(row)
+        residuals[row] -= fit.solve(row, chosen) @ fit.values[chosen]
+    # The variance of a log spread is about what dividing by that spread gains.
+    sizes = _log_sizes(np.array([residuals, x - np.median(x, axis=1, keepdims=True)]))
+    scaling = ((sizes * weights) @ features.T) ** 2
+    scaling = scaling.reshape(2, d, 3, d).max(axis=2) * (1 - np.eye(d))
+    scaling = np.maximum(scaling[0], scaling[1] - gains[:, None] - _WORTH)
+    scaling[scaling < max(_WORTH_SCALING, 40 * (weights @ weights))] = 0.0
+    order, gained = [], []
     for _ in range(d - 1):
-        rows = [row for row in range(d) if row not in order]
-        index = np.nonzero(involves[rows] & usable)[1].reshape(len(rows), -1)
-        # A block of the precision is the inverse of what the other terms leave unexplained.
-        left = np.linalg.inv(precision[index[:, :, None], index[:, None, :]])
-        own = left.diagonal(0, 1, 2)[index == linear[rows][:, None]]
-        best = int(own.argmin())
-        if own[best] > _THIN**2:
+        possible = scaling * free * free[:, None]
+        opened = possible.max(axis=1)
+        # A coordinate that is set aside can no longer open the others' funnels.
+        closed = np.bincount(possible.argmax(axis=1), opened, d)
+        worth = free & ((gains > _WORTH) | (opened > 0))
+        if not worth.any():
             break
-        order.append(rows[best])
-        usable[index[best]] = False
-        precision = precision - precision[:, index[best]] @ left[best] @ precision[index[best]]
-    return order
+        row = int(np.where(worth, gains + opened - closed, -np.inf).argmax())
+        order.append(row)
+        gained.append(float(gains[row]))
+        free[row] = False
+        for other in np.flatnonzero(free & needs[:, row]):
+            screen(other)
+    return order, gained
 
 
-_compiled = numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def _log_sizes(residuals: NDArray) -> NDArray:
+    return np.log(np.abs(residuals) + 1e-12)
 
 
-@_compiled
-def _features(x: NDArray, scale: NDArray, terms: NDArray) -> NDArray:
-    features = np.zeros((len(terms), x.shape[1]))
-    for t in range(len(terms)):
-        out = features[t]
-        _add_term(out, 1.0, x[terms[t, 0]], x[terms[t, 1]], x[terms[t, 2]], terms[t, 3])
-        for i in range(len(out)):
-            out[i] *= scale[i]
-    return features
-
-
-@numba.njit(inline="always")
-def _add_term(out: NDArray, weight: float, a: NDArray, b: NDArray, c: NDArray, knot: int) -> None:
-    if knot < 0:
-        for i in range(len(out)):
-            out[i] += weight * a[i] * b[i] * c[i]
-    else:
-        at, outward = _KNOTS[knot], np.sign(_KNOTS[knot])
-        for i in range(len(out)):
-            beyond = outward * (a[i] - at)
-            out[i] += weight * (beyond if beyond > 0 else 0.0)
-
-
-@_compiled
-def _add_function(x: NDArray, row: int, terms: NDArray, coefficients: NDArray) -> None:
-    block, total = np.ones((len(x) + 1, _BLOCK)), np.empty(_BLOCK)
-    for start in range(0, x.shape[1], _BLOCK):
-        n = min(_BLOCK, x.shape[1] - start)
-        for j in range(len(x)):
-            source, inputs = x[j, start:], block[j]
-            for i in range(n):
-                inputs[i] = min(max(source[i], -_FAR), _FAR)
-        total[:] = 0.0
-        for t in range(len(terms)):
-            a, b, c = block[terms[t, 0]], block[terms[t, 1]], block[terms[t, 2]]
-            _add_term(total, coefficients[t], a, b, c, terms[t, 3])
-        out = x[row, start:]
-        for i in range(n):
-            out[i] += total[i]
+def _spread_fit(
+    sizes: NDArray, features: NDArray, usable: NDArray, weights: NDArray
+) -> tuple[NDArray, NDArray]:
+    """The few standardised ``features`` that predict the residuals' log sizes, and their slopes."""
+    used: list[int] = []
+    slopes, left = np.empty(0), sizes - sizes @ weights
+    for _ in range(3):
+        explained = usable * (features @ (weights * left)) ** 2
+        if explained.max() < max(25 * (weights @ weights) * (left**2 @ weights), 0.01):
+            break
+        used.append(int(explained.argmax()))
+        weighted = features[used] * weights
+        slopes = np.linalg.solve(
+            weighted @ features[used].T + 1e-12 * np.eye(len(used)), weighted @ sizes
+        )
+        left = sizes - sizes @ weights - slopes @ features[used]
+    return np.array(used, dtype=int), slopes
