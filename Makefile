@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The version that is tested. pyproject.toml leaves the choice open.
 TORCH ?= torch==2.13.0
 
-.PHONY: install demo test test-3.12 test-installed test-examples
+.PHONY: install demo test test-3.12 test-lowest test-installed test-examples
 
 install: $(VENV)/installed
 
@@ -27,6 +27,15 @@ test: install
 test-3.12:
 	$(MAKE) install PYTHON=python3.12 VENV=.venv-3.12
 	.venv-3.12/bin/pytest -n 2 --dist loadfile
+
+# The lowest version that pyproject.toml allows of each direct dependency. On Linux its torch brings
+# CUDA, about 5 GB. TESTS may name a part of the suite.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/pip install --quiet uv
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
+		--requirements pyproject.toml --extra dev --editable .
+	.venv-lowest/bin/pytest -n 2 --dist loadfile $(TESTS)
 
 # The three studies, from a wheel and from a git URL, outside the checkout.
 test-installed: install

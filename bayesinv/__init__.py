@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from bayesinv.io.caches import provide_caches
+
 __version__ = "0.1.0"
+provide_caches()
 
 # Each name loads on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
@@ -16,7 +19,7 @@ _HOMES = {
     "core.prior": ["Prior"],
     "core.problem": ["Problem"],
     "io.results": ["load_result", "save_result"],
-    "execution.cluster": ["cluster"],
+    "execution.long_run": ["cluster"],
     "execution.simulation_files": ["simulate"],
     "io.draws": ["prior_from"],
     "workflows.catalogue": ["catalogue"],

@@ -59,7 +59,7 @@ def test_an_interrupted_catalogue_resumes(tmp_path, giant, monkeypatch):
     monkeypatch.setattr(cataloguing, "_BLOCK", 3)
     monkeypatch.setattr(cataloguing, "by_shared_simulations", failing)
     with pytest.raises(KeyboardInterrupt):
-        bayesinv.catalogue(giant, tmp_path / "t.csv", tmp_path / "a", draws=1000)
+        bayesinv.catalogue(giant, tmp_path / "t.csv", tmp_path / "a", draws=1000, workers=1)
     assert not (tmp_path / "a/catalogue.nc").exists()
     resumed, _ = bayesinv.catalogue(giant, tmp_path / "t.csv", tmp_path / "a", draws=1000)
     assert len(calls) == 8 and len(list((tmp_path / "a").iterdir())) == 4

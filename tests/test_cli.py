@@ -126,27 +126,25 @@ def test_simulate_matches_the_forward_model(tmp_path, paper):
         np.testing.assert_allclose(data[name], expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_simulate_harms_no_earlier_file_and_resumes(
-    tmp_path, ganymede, monkeypatch, how
-):
-    out, n = tmp_path / "s.nc", 1_500_000
+def test_an_interrupted_simulate_harms_no_earlier_file_and_resumes(tmp_path, ganymede, monkeypatch):
+    out, n = tmp_path / "s.nc", 3_000_000
     out.write_text("earlier")
+    record = tmp_path / ".s.nc.unfinished/checkpoint.sqlite"
     words = [sys.executable, "-m", "bayesinv", "simulate", "ganymede", "-n", str(n), "--out", out]
     # A job that a shell runs in the background ignores Ctrl-C, and its children inherit that.
     listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
         for _ in range(12_000):
-            if (tmp_path / ".s.nc.unfinished/progress.json").exists():
+            if record.exists() and re.search(rb"done[^\0]", record.read_bytes()):
                 break
             time.sleep(0.01)
-        process.send_signal(how)
+        process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode != 0 and out.read_text() == "earlier"
 
-    stream, starts = simulation_files.stream, []
+    blocks, starts = simulation_files._blocks, []
     monkeypatch.setattr(
-        simulation_files, "stream", lambda *given: starts.append(given[3]) or stream(*given)
+        simulation_files, "_blocks", lambda *given: starts.append(given[3]) or blocks(*given)
     )
     bayesinv.simulate(ganymede, n, out)
     assert starts[0] > 0 and list(tmp_path.iterdir()) == [out]

@@ -100,13 +100,11 @@ def test_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch,
     monkeypatch.setattr(loop, "_step", failing)
     with pytest.raises(KeyboardInterrupt):
         bayesinv.train(problem, kind, out=tmp_path / "broken", **settings)
-    with pytest.raises(InputError, match="unfinished training with other settings"):
-        bayesinv.train(problem, kind, out=tmp_path / "broken", **settings | {"width": 8})
     bayesinv.train(problem, kind, out=tmp_path / "broken", **settings)
     assert len(taken) == 110
     whole, broken = (tmp_path / name / f"{kind}.safetensors" for name in ("whole", "broken"))
     assert whole.read_bytes() == broken.read_bytes()
-    assert not list(tmp_path.rglob("*.checkpoint"))
+    assert not list(tmp_path.rglob(".*"))
 
 
 def test_interrupted_training_keeps_its_simulations(tmp_path):

@@ -11,6 +11,7 @@ import sys
 import typer
 
 from bayesinv.cli import grading, inverting, training
+from bayesinv.core import crashes
 from bayesinv.core.errors import InputError
 from bayesinv.execution import parallel
 
@@ -53,6 +54,8 @@ def main() -> None:
     # Unwinding, where the default would just stop, removes any file that is half written.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     sys.unraisablehook = _keep_interrupt
+    if any(".py:" in word for word in sys.argv):  # the user's own code is to run
+        crashes.treat_exit_as_crash()
     # Full collections, during imports and at exit, would take half a second and find nothing.
     gc.set_threshold(700, 10, 1000)
     atexit.register(gc.freeze)

@@ -25,7 +25,10 @@ def compare(
     seed: options.Seed = None,
     networks: options.Networks = None,
     resample: options.Resample = "",
+    workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    time_limit: options.TimeLimit = None,
+    checkpoint: options.CheckpointFolder = None,
 ) -> None:
     """Run several methods, and grade each against the exact posterior.
 
@@ -48,6 +51,9 @@ def compare(
         draws=draws,
         networks=networks,
         resample=options.names(resample),
+        workers=options.where(workers, scheduler),
+        time_limit=time_limit,
+        checkpoint=checkpoint,
     )
     print(comparison_table(grades), end="\n\n")
     for grade in grades:
@@ -74,17 +80,33 @@ def calibrate(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="[default: a new folder, calibration-METHOD]")
     ] = None,
+    workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    time_limit: options.TimeLimit = None,
+    checkpoint: options.CheckpointFolder = None,
 ) -> None:
     """Check a method's intervals on synthetic data whose truths are known."""
     if like and relative_error is not None:
         raise InputError("give --relative-error or --like, not both")
     stated = bayesinv.load_problem(problem)
-    out = out or options.destination(None, f"calibration-{method}")
     errors = like or (0.01 if relative_error is None else relative_error)
-    result = bayesinv.calibrate(
-        stated, method, truths=truths, errors=errors, raw=raw, seed=seed, networks=networks, out=out
-    )
+    with options.claimed(out, f"calibration-{method}", checkpoint, "calibration.html") as (
+        out,
+        store,
+    ):
+        result = bayesinv.calibrate(
+            stated,
+            method,
+            truths=truths,
+            errors=errors,
+            raw=raw,
+            seed=seed,
+            networks=networks,
+            out=out,
+            workers=options.where(workers, scheduler),
+            time_limit=time_limit,
+            checkpoint=store,
+        )
     from bayesinv.report import summary
 
     print(summary.heading(result), summary.calibration_table(result), sep="\n\n", end="\n\n")

@@ -44,30 +44,38 @@ def invert(
     budget: Annotated[
         int | None, typer.Option(help="The most forward calls, for a slow model.")
     ] = None,
+    workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    time_limit: options.TimeLimit = None,
+    checkpoint: options.CheckpointFolder = None,
 ) -> None:
-    """Find the posterior, save it as netCDF, and say whether to trust it."""
+    """Find the posterior, save it as netCDF, and say whether to trust it.
+
+    If it is interrupted, the same command resumes it.
+    """
     from bayesinv.workflows.solving import choose_method
 
     stated = bayesinv.load_problem(problem)
     method = choose_method(stated, method, budget)
     given = options.observed_or_none(stated, [observed, *(more or ())])
     inputs = [str(observed), *map(str, more or ()), problem, problem.rpartition(":")[0]]
-    out = options.destination(
-        out, f"{observed.stem if observed else stated.about.name}-{method}.nc", inputs
-    )
-    result = bayesinv.invert(
-        stated,
-        given,
-        method,
-        seed=seed,
-        draws=draws,
-        raw=raw,
-        networks=networks,
-        resample=options.names(resample),
-        budget=budget,
-        out=out,
-    )
+    default = f"{observed.stem if observed else stated.about.name}-{method}.nc"
+    with options.claimed(out, default, checkpoint) as (out, store):
+        result = bayesinv.invert(
+            stated,
+            given,
+            method,
+            seed=seed,
+            draws=draws,
+            raw=raw,
+            networks=networks,
+            resample=options.names(resample),
+            budget=budget,
+            out=options.destination(out, inputs),
+            workers=options.where(workers, scheduler),
+            time_limit=time_limit,
+            checkpoint=store,
+        )
     print(f"{bayesinv.summarise(result)}\nWrote {out}")
     options.finish([result.attrs["verdict"]])
 
@@ -83,7 +91,10 @@ def catalogue(
     ] = False,
     draws: Annotated[int, typer.Option(help="For each planet.")] = 4000,
     seed: options.Seed = None,
+    workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    time_limit: options.TimeLimit = None,
+    checkpoint: options.CheckpointFolder = None,
 ) -> None:
     """Invert every planet in a table. If it is interrupted, the same command resumes it.
 
@@ -96,6 +107,9 @@ def catalogue(
         seed=seed,
         draws=draws,
         equilibrium_temperature=equilibrium_temperature,
+        workers=options.where(workers, scheduler),
+        time_limit=time_limit,
+        checkpoint=checkpoint,
     )
     verdicts = [record["verdict"] for record in records]
     print(
@@ -116,7 +130,7 @@ def report(
 ) -> None:
     """Summarise a result, and write one HTML page with its plots."""
     result = bayesinv.load_result(file)
-    out = options.destination(out or file.with_suffix(".html"), "", [file])
+    out = options.destination(out or file.with_suffix(".html"), [file])
     bayesinv.write_report(result, out, figures)
     print(f"{bayesinv.summarise(result)}\nWrote {out}")
     options.finish([result.attrs["verdict"]])

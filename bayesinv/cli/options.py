@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,17 +9,10 @@ import typer
 
 import bayesinv
 from bayesinv.core.errors import InputError
-from bayesinv.execution.cluster import cluster
-from bayesinv.io.files import check_writable
+from bayesinv.io.files import check_writable, numbered
 from bayesinv.methods import METHODS
 
 UNTRUSTED = 3
-
-
-def _connect(context: typer.Context, address: str | None) -> str | None:
-    """The cluster is in use for as long as the command runs."""
-    context.with_resource(cluster(address))
-    return address
 
 
 Problem = Annotated[
@@ -36,8 +30,23 @@ Raw = Annotated[bool, typer.Option("--raw", help="Give a network's own answer, u
 Draws = Annotated[int | None, typer.Option(help="Posterior draws.  [default: at least 4,000]")]
 Seed = Annotated[int | None, typer.Option(help="Repeats a run.  [default: random, and recorded]")]
 Networks = Annotated[Path | None, typer.Option(help="A folder that 'bayesinv train' wrote.")]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.", callback=_connect)
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        help="Share the model's calls among N workers; -1 for every core.  "
+        "[default: every core for a built-in model, one for your own]",
+    ),
+]
+TimeLimit = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="Stop if one model takes longer than this.")
+]
+CheckpointFolder = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="Keeps unfinished work.  [default: hidden, beside the output]"
+    ),
 ]
 Resample = Annotated[
     str, typer.Option(metavar="A,B", help="Parameters for the degeneracy check to redraw together.")
@@ -52,12 +61,47 @@ def names(*texts: str) -> list[str]:
     return " ".join(texts).replace(",", " ").split()
 
 
-def destination(chosen: Path | None, default: str, inputs: Sequence[Path | str] = ()) -> Path:
-    """Where to write: never over an input, and over an older file only if it was named."""
-    if chosen is None:
-        first = Path(default)
-        numbered = (first.with_stem(f"{first.stem}-{n}") for n in range(2, 1_000_000))
-        chosen = next(path for path in numbered if not path.exists()) if first.exists() else first
+def where(workers: int | None, scheduler: str | None) -> int | str | None:
+    """The ``workers`` argument of the Python interface."""
+    if scheduler is None:
+        return workers
+    if workers is not None:
+        raise InputError("give --workers or --scheduler, not both")
+    if ":" not in scheduler:
+        raise InputError(f"scheduler {scheduler}: check the address, which is like tcp://HOST:8786")
+    return scheduler
+
+
+@contextmanager
+def claimed(
+    chosen: Path | None, default: str, checkpoint: Path | None, inside: str = ""
+) -> Iterator[tuple[Path, Any]]:
+    """Where to write, and the checkpoint to use: the names given, or else the first that is free.
+
+    A name is taken if it has a result, as the file ``inside`` it if it is a folder, or if another
+    run holds its checkpoint. So a command that was interrupted comes back to the same name.
+    """
+    from bayesinv.execution.checkpoint import BusyError, Checkpoint
+
+    if chosen:
+        yield chosen, checkpoint
+        return
+    for name in numbered(Path(default)):
+        if (name / inside).exists() or name.is_file():
+            continue
+        try:
+            claim = Checkpoint.beside(name / inside, replaces=False)
+        except BusyError:
+            continue
+        with claim:
+            if not (name / inside).exists():  # which another run may just have written
+                yield name, checkpoint or claim
+                return
+    raise InputError(f"{default}: every name like this is taken; give --out")
+
+
+def destination(chosen: Path, inputs: Sequence[Path | str]) -> Path:
+    """Refuse to write over an input."""
     for given in map(Path, inputs):
         if chosen.exists() and given.exists() and chosen.samefile(given):
             raise InputError(f"{chosen}: is an input of this command; give --out another name")

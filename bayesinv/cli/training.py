@@ -1,7 +1,7 @@
 """``simulate``, ``train`` and ``mhd``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,12 +14,23 @@ def simulate(
     n: Annotated[str, typer.Option("-n", metavar="N", help="Models, such as 100000 or 1e7.")],
     out: Annotated[Path, typer.Option(metavar="FILE.nc")],
     seed: options.Seed = None,
+    workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    time_limit: options.TimeLimit = None,
+    checkpoint: options.CheckpointFolder = None,
 ) -> None:
     """Draw models from the prior, and stream them with their outputs to a netCDF file."""
     count = _count("-n", n)
-    out = options.destination(out, "", [problem, problem.rpartition(":")[0]])
-    failed = bayesinv.simulate(bayesinv.load_problem(problem), count, out, seed)
+    out = options.destination(out, [problem, problem.rpartition(":")[0]])
+    failed = bayesinv.simulate(
+        bayesinv.load_problem(problem),
+        count,
+        out,
+        seed,
+        workers=options.where(workers, scheduler),
+        time_limit=time_limit,
+        checkpoint=checkpoint,
+    )
     print(f"Wrote {count:,} models to {out}" + (f"; {failed:,} have no solution" if failed else ""))
 
 
@@ -46,7 +57,10 @@ def train(
     components: Annotated[int | None, typer.Option(help="mdn: Gaussians. npe: transforms.")] = None,
     relative_error: Annotated[float | None, typer.Option(help="mdn, npe: usual errors.")] = None,
     inputs: Annotated[str, typer.Option(metavar="A,B", help="mdn, npe: use just these.")] = "",
+    workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    time_limit: options.TimeLimit = None,
+    checkpoint: options.CheckpointFolder = None,
 ) -> None:
     """Train a network. If it is interrupted, the same command resumes it."""
     given = {
@@ -60,9 +74,19 @@ def train(
         "relative_error": relative_error,
         "inputs": options.names(inputs) or None,
     }
-    settings = {name: value for name, value in given.items() if value is not None}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     stated = bayesinv.load_problem(problem)
-    card = bayesinv.train(stated, network, out=out, data=data, seed=seed, **settings)
+    card = bayesinv.train(
+        stated,
+        network,
+        out=out,
+        data=data,
+        seed=seed,
+        workers=options.where(workers, scheduler),
+        time_limit=time_limit,
+        checkpoint=checkpoint,
+        **settings,
+    )
     from bayesinv.networks.store import user_folder
 
     print(f"Trained the {network} network for {card.steps:,} steps. On held-out models:")
@@ -75,6 +99,8 @@ def mhd(
     problem: options.Problem,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Receives the volumes and tracks.nc.")],
     runs: int = 384,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Run Europa's MHD solver over a design, to train a surrogate on. It resumes if repeated."""
     from bayesinv.problems.europa import design, tracks
@@ -83,7 +109,7 @@ def mhd(
         raise bayesinv.InputError(
             f"{problem} has no MHD solver; give europa, or a copy of its file"
         )
-    design.run_design(out, runs, solver)
+    design.run_design(out, runs, solver, options.where(workers, scheduler))
     tracks.write_tracks(
         tracks.sample_tracks(solver, design.volumes(out, runs)), solver, out / "tracks.nc"
     )

@@ -10,6 +10,10 @@ class InputError(ValueError):
     """Input that cannot be used. The message says where it is and how to mend it."""
 
 
+class RunError(InputError):
+    """The disk or the workers failed. The run can be repeated once they are mended."""
+
+
 class ModelError(InputError):
     """A user's function failed in a way that is not a model without a solution.
 

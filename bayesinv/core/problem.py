@@ -1,7 +1,8 @@
 """A prior, a forward model and a noise model, stated once for every method."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -133,7 +134,7 @@ class Problem:
         else:
             values = prior.complete(parameters)
             shape = (len(values[prior.free[0]]),)
-        outputs = self.unstack(self.simulate(values))
+        outputs = self.unstack(default_run.get()(self, values))
         return {name: x.reshape(shape + x.shape[1:]) for name, x in outputs.items()}
 
     def pieces(self, n: int) -> list[slice]:
@@ -176,6 +177,12 @@ class Problem:
     def rows(self, columns: Sequence[str]) -> NDArray:
         """Where these are in the array that `simulate` gives."""
         return self.layout.rows(columns)
+
+
+Run = Callable[[Problem, Arrays], NDArray]
+"""Does what `Problem.simulate` does, perhaps elsewhere."""
+default_run: ContextVar[Run] = ContextVar("default_run", default=Problem.simulate)
+"""How `Problem.forward` runs. `bayesinv.cluster` sets it within its block."""
 
 
 def as_prior(prior: Prior | Mapping[str, Any], units: Mapping[str, str] | None) -> Prior:

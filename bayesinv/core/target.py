@@ -13,14 +13,12 @@ from bayesinv.core.data import Observations
 from bayesinv.core.likelihood import Likelihood, raised
 from bayesinv.core.memory import Memory
 from bayesinv.core.prior import Arrays, Prior, select
-from bayesinv.core.problem import MOST_NUMBERS, Problem
+from bayesinv.core.problem import MOST_NUMBERS, Problem, Run
 from bayesinv.core.user_function import describe
 from bayesinv.core.user_model import UserModel
 
 Misfit = Callable[[NDArray], NDArray]
 """Coordinates to whitened residuals, of shape ``(observations, models)``; NaN with no solution."""
-Run = Callable[[Problem, Arrays], NDArray]
-"""Does what `Problem.simulate` does, perhaps elsewhere."""
 Announce = Callable[[str, float], None]
 """Is told the stage that a method has reached, and the share of the work that is done."""
 _MOST_WHITENED = 200  # observations

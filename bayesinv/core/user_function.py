@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.core import crashes
 from bayesinv.core.errors import InputError, ModelError
 from bayesinv.core.model import LOG_LIKELIHOOD
 from bayesinv.core.prior import Arrays
@@ -51,7 +52,9 @@ class UserFunction:
         while True:
             try:
                 with np.errstate(all="ignore"):
-                    return self.function({name: x.copy() for name, x in values.items()})
+                    return crashes.call_named(
+                        self.function, {k: x.copy() for k, x in values.items()}
+                    )
             except (Exception, SystemExit) as error:
                 if isinstance(error, _PASSING) and (wait := next(waits, None)) is not None:
                     time.sleep(wait)
@@ -98,8 +101,9 @@ def failure(error: BaseException, values: Mapping[str, Any]) -> ModelError:
     if isinstance(error, ModelError):
         return error
     parameters = {name: np.squeeze(x).tolist() for name, x in values.items()}
+    ours = (__file__, crashes.__file__)
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = traceback.format_list([frame for frame in frames if frame.filename != __file__])
+    theirs = traceback.format_list([frame for frame in frames if frame.filename not in ours])
     summary = traceback.format_exception_only(error)
     return ModelError(
         f"the model failed with {summary[-1].strip()} (at {describe(values)})",

@@ -1,39 +1,138 @@
-"""Independent tasks on a Dask cluster, or on this machine's cores when there is none.
+"""Tasks on a Dask cluster."""
 
-Every task carries its own seed, so where it runs does not change its result, and Dask may run it
-again if a worker dies.
-"""
-
+import logging
+import multiprocessing
 import threading
+import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
-from bayesinv.core.errors import InputError
-from bayesinv.execution.parallel import Item, Result, cores, map_cores, serially
+import cloudpickle
+from threadpoolctl import ThreadpoolController
 
-_MOST_SHIPPED = 8
-_clients: list[Any] = []
-_shipped: dict[Callable, Any] = {}  # functions that the cluster already holds
-_shipping = threading.Lock()
-_task = threading.local()
+from bayesinv.core.errors import InputError, RunError
+from bayesinv.execution.executor import Executor
+from bayesinv.execution.parallel import serially
+from bayesinv.execution.shipping import (
+    NotHeldError,
+    Outcome,
+    Parcel,
+    Parcels,
+    WorkerLostError,
+    perform,
+)
+
+WAIT_FOR_WORKERS = 30.0  # seconds
+_LOOK_EVERY = 1.0  # seconds
+_log = logging.getLogger(__name__)
+_thread = threading.local()
 
 
-@contextmanager
-def cluster(scheduler: Any) -> Iterator[None]:
-    """Within the block, run simulations, forward batches, catalogues and calibration on Dask.
+class Cluster(Executor):
+    """``scheduler`` is an address or a ``distributed.Client``.
 
-    ``scheduler`` is a scheduler's address or a ``distributed.Client``. None changes nothing.
+    Only as many tasks are submitted as there are threads, so that none queues behind a slow one.
     """
-    with ExitStack() as stack:
-        if isinstance(scheduler, str):
-            scheduler = stack.enter_context(_connect(scheduler))
-        if scheduler is not None:
-            _clients.append(scheduler)
-            stack.callback(_clients.pop)
-            stack.callback(_shipped.clear)
-        yield
+
+    least_seconds, shares_memory = 0.1, False
+
+    def __init__(self, scheduler: Any) -> None:
+        self._owned = isinstance(scheduler, str)
+        self._client = _connect(scheduler) if self._owned else scheduler
+        self._address = scheduler if self._owned else getattr(scheduler.scheduler, "address", "")
+        self._parcels = Parcels()
+        self._sent: Counter[str] = Counter()
+        self._running: dict[Future, Any] = {}
+        self._empty_since: float | None = None
+        self._look()
+
+    def submit(
+        self, function: Callable, item: Any, time_limit: float | None = None, suspect: bool = False
+    ) -> Future:
+        from distributed import KilledWorker
+
+        parcel, pickled = self._parcels.of(function), cloudpickle.dumps(item)
+        future: Future = Future()
+        apart = suspect or time_limit is not None
+
+        def send(whole: bool) -> None:
+            task = _Task(parcel if whole else Parcel(parcel.key), pickled, time_limit, apart)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._running[future] = self._client.submit(_work, task, pure=False)
+            self._running[future].add_done_callback(receive)
+
+        def receive(remote: Any) -> None:
+            with suppress(InvalidStateError):  # the caller has cancelled it
+                try:
+                    try:
+                        outcome = Outcome(*remote.result())
+                    except KilledWorker:
+                        raise WorkerLostError("crashed or exited") from None
+                    except Exception as error:
+                        raise self._failure(error) from None
+                    try:
+                        future.set_result(outcome.result())
+                    except NotHeldError:
+                        send(True)
+                        return
+                except BaseException as error:
+                    future.set_exception(error)
+            self._running.pop(future, None)
+
+        self._sent[parcel.key] += 1
+        try:
+            send(self._sent[parcel.key] <= self.workers)
+        except Exception as error:
+            raise self._failure(error) from None
+        return future
+
+    def wait(self, futures: Iterable[Future]) -> set[Future]:
+        if time.monotonic() > self._looked + _LOOK_EVERY:
+            self._look()
+        return super().wait(futures)
+
+    def close(self) -> None:
+        with suppress(Exception):
+            if self._running and self._client.status == "running":
+                self._client.cancel(list(self._running.values()))
+        if self._owned:
+            with suppress(Exception):
+                self._client.close(timeout=1)
+
+    def _look(self) -> None:
+        """Count the workers, which may come and go, and give up if there are none for long."""
+        try:
+            threads = sum(self._client.nthreads(callback_timeout=WAIT_FOR_WORKERS).values())
+        except Exception as error:
+            raise self._failure(error) from None
+        self._looked = time.monotonic()
+        self.workers = self.window = max(1, threads)
+        if threads:
+            self._empty_since = None
+        elif self._empty_since is None:
+            self._empty_since = self._looked
+            _log.warning(
+                "scheduler %s has no workers; waiting %g s for one", self._address, WAIT_FOR_WORKERS
+            )
+        elif self._looked - self._empty_since > WAIT_FOR_WORKERS:
+            raise RunError(
+                f"scheduler {self._address} has no workers; start some with "
+                f"'dask worker {self._address}', and run this again"
+            )
+
+    def _failure(self, error: Exception) -> RunError:
+        if isinstance(error, ImportError):
+            return RunError(f"the cluster cannot run tasks ({error}); install bayesinv there")
+        return RunError(
+            f"scheduler {self._address} was lost ({type(error).__name__}); "
+            "start it again and repeat this run, which resumes if it has a checkpoint"
+        )
 
 
 def _connect(address: str) -> Any:
@@ -49,41 +148,33 @@ def _connect(address: str) -> Any:
         raise InputError(f"scheduler {address}: {error}; check the address") from None
 
 
-def remote() -> bool:
-    """Whether tasks go to a cluster. Those that are already on it do their own work."""
-    return bool(_clients) and not getattr(_task, "running", False)
+class _Task:
+    """An object of its own, which Dask does not search for further tasks."""
+
+    def __init__(self, parcel: Parcel, item: bytes, time_limit: float | None, apart: bool) -> None:
+        self.parcel, self.item, self.time_limit, self.apart = parcel, item, time_limit, apart
 
 
-def workers() -> int:
-    """How many tasks can run at once."""
-    return max(1, sum(_clients[-1].nthreads().values())) if remote() else cores()
+def _work(task: _Task) -> tuple[bytes, str]:
+    """A task that may have to be stopped runs in a child, and so cannot take the worker down."""
+    if task.apart:
+        outcome = Outcome.of(lambda: _child().perform(task.parcel, task.item, task.time_limit))
+    else:
+        with serially(), _libraries().limit(limits=1, user_api="blas"):
+            outcome = perform(task.parcel, task.item)
+    return outcome.pickled, outcome.trace
 
 
-def map_tasks(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    if not remote():
-        return map_cores(function, items)
-    client = _clients[-1]
-    with _shipping, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        if function not in _shipped:
-            if len(_shipped) >= _MOST_SHIPPED:
-                del _shipped[next(iter(_shipped))]
-            # As a task's result, and not scattered, so that it outlives the workers that hold it.
-            _shipped[function] = client.submit(lambda: function, pure=False)
-        held = _shipped[function]
-    return client.gather([client.submit(_run, held, _Sealed(item), pure=False) for item in items])
+def _child() -> Any:
+    from bayesinv.execution.workers import Worker
+
+    if not hasattr(_thread, "worker"):
+        with suppress(AssertionError):
+            multiprocessing.current_process().daemon = False  # or it could have no children
+        _thread.worker = Worker()
+    return _thread.worker
 
 
-class _Sealed:
-    """Keeps Dask from looking for tasks inside an item."""
-
-    def __init__(self, item: Any) -> None:
-        self.item = item
-
-
-def _run(function: Callable[[Any], Result], sealed: _Sealed) -> Result:
-    from threadpoolctl import threadpool_limits
-
-    _task.running = True
-    with serially(), threadpool_limits(1, "blas"):
-        return function(sealed.item)
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()

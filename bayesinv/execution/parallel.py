@@ -1,15 +1,11 @@
-"""Work shared among this machine's cores: by threads, or by forked processes where that is safe."""
+"""This machine's cores, and threads that share them."""
 
-import multiprocessing
 import os
-import signal
-import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,18 +16,24 @@ interrupted = threading.Event()
 
 
 class _CancelledError(BaseException):
-    """Ends a worker whose caller has given up."""
+    """Ends a thread whose caller has given up."""
 
 
 def cores() -> int:
-    """The cores that this process may use; ``NUMBA_NUM_THREADS`` overrides it."""
-    from numba import config
+    """The cores that this process may use, within any container's quota.
 
-    return int(config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    ``NUMBA_NUM_THREADS`` lowers it. A thread that is itself one of several workers has one.
+    """
+    if hasattr(_worker, "stop"):
+        return 1
+    from loky import cpu_count
+
+    chosen = os.environ.get("NUMBA_NUM_THREADS", "")
+    return max(1, min(cpu_count(), int(chosen))) if chosen.isdecimal() else cpu_count()
 
 
 def check_cancelled() -> None:
-    """Call from long loops, so that Ctrl-C or another worker's error ends them promptly."""
+    """Call from long loops, so that Ctrl-C or another thread's error ends them promptly."""
     if interrupted.is_set():
         raise KeyboardInterrupt
     if hasattr(_worker, "stop") and _worker.stop.is_set():
@@ -48,65 +50,25 @@ def serially() -> Iterator[None]:
         del _worker.stop
 
 
-def map_cores(
-    function: Callable[[Item], Result],
-    items: Iterable[Item],
-    fork: bool = False,
-    threads: bool = True,
-) -> list[Result]:
-    """``function`` of each item, in order, on all cores. A worker runs its own calls serially.
+class ThreadPool(ThreadPoolExecutor):
+    """Threads that start no threads of their own, and that heed `check_cancelled`."""
 
-    Threads suit long compiled calls, but many short ones queue for the GIL. ``fork`` says that a
-    copy of this process may do the work: it has no side effects and runs no torch or user's code.
-    ``threads`` says that threads may, wherever forking is not allowed or not safe.
-    """
+    def __init__(self, workers: int) -> None:
+        self._stop = stop = threading.Event()
+        super().__init__(workers, initializer=lambda: setattr(_worker, "stop", stop))
+
+    def abandon(self) -> None:
+        self._stop.set()
+        self.shutdown(wait=False, cancel_futures=True)
+
+
+def map_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """``function`` of each item, in order, in threads. It suits code that releases the GIL."""
     items = list(items)
-    workers = 1 if hasattr(_worker, "stop") else min(len(items), cores())
-    if workers > 1 and fork and _safe_to_fork():
-        return _map_forked(lambda index: function(items[index]), len(items), workers)
-    if workers <= 1 or not threads:
+    if len(items) <= 1 or (workers := min(len(items), cores())) == 1:
         return [function(item) for item in items]
-    stop = threading.Event()
-    with ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "stop", stop)) as pool:
-        try:
-            return list(pool.map(function, items))
-        finally:
-            stop.set()
-
-
-def _safe_to_fork() -> bool:
-    """Not beside a thread that may hold a lock we need, nor in a process that can have no child."""
-    busy = [thread for thread in threading.enumerate() if not thread.daemon]
-    alone = busy == [threading.current_thread()]
-    return sys.platform == "linux" and alone and not multiprocessing.current_process().daemon
-
-
-def _map_forked(function: Callable[[int], Result], count: int, workers: int) -> list[Result]:
-    context = multiprocessing.get_context("fork")
-    stop = context.Event()
-    with ProcessPoolExecutor(workers, context, _adopt, (function, stop)) as pool:
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*is multi-threaded", DeprecationWarning)
-                results = pool.map(_call, range(count))
-            return list(results)
-        finally:
-            stop.set()
-
-
-def _adopt(function: Callable[[int], Any], stop: Any) -> None:
-    """A forked worker leaves the terminal and Ctrl-C to its parent, and never outlives it."""
-
-    def follow_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
-    _worker.function, _worker.stop = function, stop
-    sys.stdout = sys.stderr = None
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=follow_parent, daemon=True).start()
-
-
-def _call(index: int) -> Any:
-    return _worker.function(index)
+    pool = ThreadPool(workers)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.abandon()

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import h5netcdf
 import numpy as np
 
 from bayesinv.core.prior import Arrays
-from bayesinv.io.files import PathLike, atomic
+from bayesinv.io.files import PathLike
+from bayesinv.io.netcdf import netcdf_file
 from bayesinv.io.units import stored_unit
 
 ROWS = "planet"
@@ -29,7 +29,7 @@ def write_catalogue(
     import h5py
 
     records: list[Record] = []
-    with atomic(path) as partial, h5netcdf.File(partial, "w") as file:
+    with netcdf_file(path) as file:
         file.attrs.update(attrs)
         posterior = file.create_group("posterior")
         for arrays, more in blocks:

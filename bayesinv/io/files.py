@@ -2,13 +2,20 @@
 
 import os
 import secrets
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bayesinv.core.errors import InputError
+from bayesinv.core.errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
+_STARTED = time.time()
+
+
+class WriteError(RunError):
+    """The system refused to write a file, as when the disk is full."""
 
 
 def packaged(folder: str) -> Path:
@@ -49,23 +56,59 @@ def check_writable(path: PathLike) -> None:
         raise InputError(f"{path}: cannot write in {folder}; choose another place")
 
 
+def numbered(path: Path) -> Iterator[Path]:
+    """``a.nc``, ``a-2.nc``, ``a-3.nc`` and so on."""
+    yield path
+    yield from (path.with_stem(f"{path.stem}-{n}") for n in range(2, 1_000_000))
+
+
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """A temporary path that replaces ``path`` only if the block finishes."""
     check_writable(path)
     path = Path(path).resolve()
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
-    try:
+    stem = f".{zlib.crc32(os.fsencode(path.name)):08x}"
+    partial = path.with_name(f"{stem}-{secrets.token_hex(6)}.partial")
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        for left in path.parent.glob(f"{stem}-*.partial"):
+            with suppress(OSError):
+                if left.stat().st_mtime < _STARTED:  # by a run that was killed
+                    left.unlink()
         partial.touch()
         try:
             mode = partial.stat().st_mode
             yield partial
             partial.chmod(mode)  # some writers replace the file with a private one
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-            partial.replace(path)
+            try:
+                publish(partial, path)
+            except PermissionError:
+                spare = partial.replace(next(x for x in numbered(path) if not x.exists()))
+                raise InputError(
+                    f"{path}: cannot be replaced, perhaps because another program has it open; "
+                    f"the new file is {spare.name}"
+                ) from None
         finally:
             partial.unlink(missing_ok=True)
+
+
+def publish(finished: Path, path: Path) -> None:
+    """Move a file into place once it is on the disk. If that fails, it stays where it was."""
+    with finished.open("rb+") as file:
+        os.fsync(file.fileno())
+    for pause in (0.05, 0.2, 0.5):  # on Windows, a virus scanner holds a new file for a moment
+        try:
+            finished.replace(path)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    finished.replace(path)
+
+
+@contextmanager
+def writing(path: PathLike, mend: str = "") -> Iterator[None]:
+    """Turn the system's refusal to write, as on a full disk, into one `InputError`."""
+    try:
+        yield
     except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror or error})") from None
+        raise WriteError(f"{path}: cannot be written ({error.strerror or error}){mend}") from None

@@ -5,29 +5,30 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import h5netcdf
 import numpy as np
 import xarray as xr
-from xarray.backends import H5NetCDFStore
 
 from bayesinv.core.errors import InputError
 from bayesinv.core.result import RESULT_VERSION
-from bayesinv.io.files import PathLike, atomic
-from bayesinv.io.netcdf import opened
+from bayesinv.io.files import PathLike
+from bayesinv.io.netcdf import opened, write_netcdf
 from bayesinv.io.units import stored_unit
+
+ONCE_SAVED = "once_saved"
+"""In a result's ``encoding``, a function that drops the checkpoint which it came from."""
 
 
 def save_result(tree: xr.DataTree, path: PathLike) -> None:
     """Write a result, whole or not at all. Attributes that netCDF cannot hold become JSON text."""
-    # ``to_netcdf`` would do the same, after importing all of Dask wherever that is installed.
-    with atomic(path) as partial, h5netcdf.File(partial, "w") as file:
-        for node in tree.subtree:
-            data = node.to_dataset(inherit=False).copy()
-            data.attrs = {key: _storable(value) for key, value in node.attrs.items()}
-            for variable in data.variables.values():
-                if "units" in variable.attrs:
-                    variable.attrs["units"] = stored_unit(variable.attrs["units"])
-            data.dump_to_store(H5NetCDFStore(file, node.path, mode="w", lock=False))
+    groups = {node.path: node.to_dataset(inherit=False).copy() for node in tree.subtree}
+    for data in groups.values():
+        data.attrs = {key: _storable(value) for key, value in data.attrs.items()}
+        for variable in data.variables.values():
+            if "units" in variable.attrs:
+                variable.attrs["units"] = stored_unit(variable.attrs["units"])
+    write_netcdf(groups, path)
+    if release := tree.encoding.pop(ONCE_SAVED, None):
+        release()
 
 
 def load_result(path: PathLike) -> xr.DataTree:

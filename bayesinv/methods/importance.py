@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bayesinv.core.data import Observations
 from bayesinv.core.errors import InputError
 from bayesinv.core.noise import Gaussian
-from bayesinv.core.problem import Problem
+from bayesinv.core.problem import Problem, Run
 from bayesinv.core.target import Target
 from bayesinv.execution.progress import progress
 from bayesinv.methods.job import CHAINS
@@ -59,10 +59,10 @@ class Weighted(NamedTuple):
 
 class SharedSimulations:
     def __init__(
-        self, problem: Problem, observed: Sequence[Observations], rng: np.random.Generator
+        self, problem: Problem, observed: Sequence[Observations], rng: np.random.Generator, run: Run
     ) -> None:
         self._problem, prior = problem, problem.prior
-        self._everything = Target(problem)
+        self._everything = Target(problem, (), run)
         shared = set.intersection(*(set(each.names) for each in observed))
         self._key = next((name for name in problem.measurable if name in shared), None)
         scouts = min(_SCOUTS, _SCOUTS_EACH * len(observed))

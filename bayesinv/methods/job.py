@@ -18,7 +18,8 @@ from bayesinv.checks.verdict import Check
 from bayesinv.core.likelihood import Likelihood
 from bayesinv.core.prior import Arrays, Prior
 from bayesinv.core.target import Density, Target
-from bayesinv.execution.parallel import Item, Result, map_cores
+from bayesinv.execution.parallel import Item, Result
+from bayesinv.execution.runner import Runner
 from bayesinv.io.files import PathLike
 from bayesinv.methods.neural.views import View, view_for
 
@@ -71,7 +72,9 @@ class Job:
             if self.networks or not problem.about.trains_on_demand:
                 raise
             _log.warning("training the %s network for this problem; it is kept for next time", kind)
-            train(problem, kind)
+            run = self.target.run
+            where = (run.executor, run.time_limit) if isinstance(run, Runner) else (None, None)
+            train(problem, kind, workers=where[0], time_limit=where[1])
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,7 @@ def map_chains(
     # Forked workers then inherit what a first call sets up, where each would otherwise repeat it.
     density(density.prior.propose(np.random.default_rng(0), 16))
     tasks = zip(rng.spawn(len(starts)), starts, strict=True)
-    fork = isinstance(density, Target) and density.problem.compiled
-    results, calls, failures = zip(*map_cores(counted, tasks, fork, fork), strict=True)
+    results, calls, failures = zip(*map(counted, tasks), strict=True)
     density.calls += sum(calls)
     density.failures += sum(failures)
     return list(results)

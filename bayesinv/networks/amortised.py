@@ -13,6 +13,7 @@ from torch import Tensor
 
 from bayesinv.core.data import GaussianData
 from bayesinv.core.errors import InputError, unknown
+from bayesinv.core.noise import StudentT
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import Simulations
 from bayesinv.networks.base import ProblemNetwork, Rows
@@ -111,4 +112,8 @@ class PosteriorNetwork(ProblemNetwork):
         anywhere = self.warp.local_spread(outputs.roll(1, 0)) * _LEAST_ERROR * (span * share).exp()
         sigmas = torch.where(usual < 0.5, near, anywhere)
         measured = (complete < 0.6) | (keep < fraction) | bool(self.settings.inputs)
-        return outputs + sigmas * torch.randn(n, size, device=device), sigmas, measured
+        errors = torch.randn(n, size, device=device)
+        if isinstance(noise := self.problem.noise, StudentT):
+            dof = torch.tensor(float(noise.dof), device=device)
+            errors = torch.distributions.StudentT(dof).sample((n, size)).clamp(-1e6, 1e6)
+        return outputs + sigmas * errors, sigmas, measured

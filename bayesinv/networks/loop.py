@@ -2,29 +2,29 @@
 
 import logging
 import math
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 
 import msgspec
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load, save
 from torch import Tensor
 
 from bayesinv.core.errors import InputError
-from bayesinv.execution.progress import progress
-from bayesinv.io.files import atomic
+from bayesinv.execution.checkpoint import Checkpoint
+from bayesinv.execution.parallel import check_cancelled, cores
+from bayesinv.execution.progress import Progress
 from bayesinv.networks.base import Network, Rows, in_blocks
 
 _DIVERGED = 1e30
+_generator = threading.RLock()
 _log = logging.getLogger(__name__)
 
 
 class History(msgspec.Struct):
     """Where a run stands. With the tensors, it is all that a resumed run needs."""
 
-    job: str
     last_step: int
     step: int = 0
     losses: list[float] = []
@@ -39,37 +39,37 @@ def fit(
     training: Rows,
     validation: Rows,
     seed: int,
-    checkpoint: Path | None = None,
-    job: str = "",
+    checkpoint: Checkpoint | None = None,
+    key: str = "training",
 ) -> History:
     """Train in place, on a GPU if there is one.
 
-    A ``checkpoint`` left by the same ``job`` is resumed, with the result of an unbroken run.
+    What the ``checkpoint`` holds under ``key`` is resumed, with the result of an unbroken run.
     """
     settings = network.settings
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = training_device()
     network.to(device)
     training, validation = ([x.to(device) for x in rows] for rows in (training, validation))  # type: ignore[assignment]
     optimiser = network.optimiser()
-    history, best = History(job, settings.steps), _weights(network)
-    if checkpoint and checkpoint.exists():
-        history, best = _resume(checkpoint, network, optimiser, history) or (history, best)
+    history, best = History(settings.steps), _weights(network)
+    if checkpoint and (earlier := checkpoint.get(key, tuple[History, bytes])):
+        history, best = earlier[0], _restore(earlier[1], network, optimiser)
     period = max(settings.steps // network.rounds, min(25, settings.steps))
     sample = tuple(x[:20_000] for x in training)
 
-    with progress(f"Training {network.kind}", settings.steps) as advance:
-        advance(history.step)
+    with Progress() as progress:
         while history.step < history.last_step:
             # The last tenth is in full precision, so that the weights suit how they will be used.
             rough = history.step < 0.9 * history.last_step
-            with seeded(seed * 1000 + len(history.losses) + 1), _fast_arithmetic(rough):
+            with seeded(seed * 1000 + len(history.losses) + 1, device), _fast_arithmetic(rough):
                 network.train()
                 for step in range(history.step, min(history.step + period, history.last_step)):
                     for group in optimiser.param_groups:
                         group["lr"] = settings.learning_rate * network.rate(step, history.last_step)
                     chosen = torch.randint(len(training[0]), (settings.batch,), device=device)
                     _step(network, optimiser, [x[chosen] for x in training])
-                    advance(1)
+                    progress.announce(f"Training {network.kind}", (step + 1) / history.last_step)
+                    check_cancelled()
             history.step = step + 1
             loss = validation_loss(network, validation)
             best = _weights(network) if loss < history.best else best
@@ -79,7 +79,7 @@ def fit(
             if left is not None:
                 history.last_step = min(history.last_step, history.step + left * period)
             if checkpoint:
-                _save(checkpoint, network, optimiser, history, best)
+                checkpoint.put(key, (history, _state(network, optimiser, best)))
     if history.best >= _DIVERGED:
         raise InputError(f"training of the {network.kind} diverged; lower the learning rate")
     network.load_state_dict(best)
@@ -90,7 +90,7 @@ def fit(
 def validation_loss(network: Network, rows: Rows) -> float:
     """The mean loss, under the same noise every time."""
     network.eval()
-    with seeded(0):
+    with seeded(0, rows[0].device):
         losses = in_blocks(
             lambda *batch: network.loss(*batch).expand(len(batch[0])),
             *rows,
@@ -101,24 +101,52 @@ def validation_loss(network: Network, rows: Rows) -> float:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch for a block, and leave its global state as it was."""
-    with torch.random.fork_rng():
-        torch.manual_seed(seed % 2**63)
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch for a block, on the CPU and any one GPU, and leave its state as it was.
+
+    torch's flows take no generator, so threads take turns with the process's own.
+    """
+    gpus = [device.index] if device and device.type == "cuda" else []
+    with _generator, torch.random.fork_rng(gpus, device_type="cuda"):
+        torch.default_generator.manual_seed(seed % 2**63)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed % 2**63)
         yield
+
+
+def training_device() -> torch.device:
+    """The current GPU if it can do a sum, which an old or a full one cannot; or else the CPU."""
+    if torch.cuda.is_available():
+        try:
+            device = torch.device("cuda", torch.cuda.current_device())
+            square = torch.ones(2, 2, device=device)
+            (square @ square).sum().item()
+            return device
+        except (RuntimeError, AssertionError) as error:
+            _log.warning("training on the CPU, since the GPU failed: %s", str(error).split("\n")[0])
+    return torch.device("cpu")
 
 
 @contextmanager
 def _fast_arithmetic(rough: bool) -> Iterator[None]:
     """Flush denormals, which are slow; if ``rough``, let products use bfloat16 where it is fast."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("medium" if rough else "highest")
-    torch.set_flush_denormal(True)
-    try:
+    threads = torch.get_num_threads()
+    with ExitStack() as stack:
+        if hasattr(torch.backends, "fp32_precision"):
+            # Newer versions refuse their older setting once a program has used these.
+            for backend, fast in (("cuda", "tf32"), ("mkldnn", "bf16")):
+                products = getattr(torch.backends, backend).matmul
+                stack.callback(setattr, products, "fp32_precision", products.fp32_precision)
+                products.fp32_precision = fast if rough else "ieee"
+        else:
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("medium" if rough else "highest")
+        if threads > cores():  # torch does not know a container's quota
+            stack.callback(torch.set_num_threads, threads)
+            torch.set_num_threads(cores())
+        stack.callback(torch.set_flush_denormal, False)
+        torch.set_flush_denormal(True)
         yield
-    finally:
-        torch.set_float32_matmul_precision(before)
-        torch.set_flush_denormal(False)
 
 
 def _step(network: Network, optimiser: torch.optim.Optimizer, batch: list[Tensor]) -> None:
@@ -132,43 +160,25 @@ def _weights(network: Network) -> dict[str, Tensor]:
     return {name: tensor.clone() for name, tensor in network.state_dict().items()}
 
 
-def _save(
-    path: Path,
-    network: Network,
-    optimiser: torch.optim.Optimizer,
-    history: History,
-    best: dict[str, Tensor],
-) -> None:
+def _state(network: Network, optimiser: torch.optim.Optimizer, best: dict[str, Tensor]) -> bytes:
     groups = {"now": _weights(network), "best": best, **optimiser.state_dict()["state"]}
-    tensors = {
-        f"{group}/{name}": tensor.contiguous()
-        for group, members in groups.items()
-        for name, tensor in members.items()
-    }
-    with atomic(path) as partial:
-        save_file(tensors, partial, {"history": msgspec.json.encode(history).decode()})
+    return save(
+        {
+            f"{group}/{name}": tensor.contiguous()
+            for group, members in groups.items()
+            for name, tensor in members.items()
+        }
+    )
 
 
-def _resume(
-    path: Path, network: Network, optimiser: torch.optim.Optimizer, fresh: History
-) -> tuple[History, dict[str, Tensor]] | None:
+def _restore(state: bytes, network: Network, optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
+    """Put back what `_state` recorded, and give the best weights so far."""
     groups: dict[str, dict[str, Tensor]] = {}
-    try:
-        with safe_open(path, "pt") as file:
-            history = msgspec.json.decode(file.metadata()["history"], type=History)
-            for key in file.keys():  # noqa: SIM118
-                group, name = key.split("/", 1)
-                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-    except (SafetensorError, msgspec.MsgspecError, KeyError, TypeError, ValueError):
-        raise InputError(f"{path}: this checkpoint is damaged; delete it to start again") from None
-    if history.job != fresh.job:
-        raise InputError(
-            f"{path}: holds unfinished training with other settings or data; repeat that command "
-            "to finish it, or delete the file to start again"
-        )
+    for key, tensor in load(state).items():
+        group, name = key.split("/", 1)
+        groups.setdefault(group, {})[name] = tensor.clone()
     network.load_state_dict(groups.pop("now"))
     best = groups.pop("best")
-    state = {int(index): members for index, members in groups.items()}
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-    _log.warning("resuming from step %d of %d", history.step, history.last_step)
-    return history, best
+    moments = {int(index): members for index, members in groups.items()}
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    return best

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from bayesinv.core.digest import digest
 from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.fingerprint import Fingerprint
 from bayesinv.core.problem import Problem
@@ -53,6 +54,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     versions: dict[str, str]
     weights_sha256: str = ""
     fingerprint: Fingerprint | None = None
+    noise: str = ""
+    """See `noise_learnt`."""
     domain: dict[str, Any] | None = None
     """In place of a fingerprint, what a field network was trained on."""
 
@@ -61,6 +64,11 @@ def build(kind: str, problem: Problem | None, settings: Settings) -> Any:
     module, name = _CLASSES[kind].split(".")
     network = getattr(import_module(f"bayesinv.networks.{module}"), name)
     return network(settings) if kind in FIELD_KINDS else network(problem, settings)
+
+
+def noise_learnt(problem: Problem, kind: str) -> str:
+    """A digest of the noise model, for the networks that are trained on noisy data."""
+    return digest(repr(problem.noise))[:16] if kind in ("npe", "mdn") else ""
 
 
 def user_folder(problem: Problem) -> Path:
@@ -113,7 +121,9 @@ def find_card(problem: Problem, kind: str, folder: PathLike | None = None) -> tu
         card = read_card(path)
         if card.kind != kind or not card.fingerprint:
             raise InputError(f"{path}: describes a {card.kind} network; restore its name")
-        if not (difference := card.fingerprint.mismatch(problem)):
+        other_noise = card.noise not in ("", noise_learnt(problem, kind))
+        difference = card.fingerprint.mismatch(problem) or "another noise model" * other_noise
+        if not difference:
             return path, card
         if folder or card.problem == problem.about.name or not complaint:
             complaint = f"the {kind} network of {card.problem} was trained for {difference}"

@@ -1,21 +1,23 @@
 """From a problem to a saved network."""
 
-import hashlib
 import shlex
 import time
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
+from bayesinv.core.digest import digest
 from bayesinv.core.errors import InputError
-from bayesinv.core.fingerprint import Fingerprint
 from bayesinv.core.problem import Problem
 from bayesinv.core.seeds import resolve_seed
 from bayesinv.core.simulations import Simulations
+from bayesinv.execution.checkpoint import Checkpoint
+from bayesinv.execution.long_run import long_run
+from bayesinv.execution.placement import Workers
 from bayesinv.execution.simulation_files import read_simulations, simulate
-from bayesinv.io.files import PathLike, check_writable
+from bayesinv.io.files import PathLike
 from bayesinv.networks import store
 from bayesinv.networks.examples import BuiltOnNetwork, TrainingData
 from bayesinv.networks.settings import FIELD_KINDS, Settings, advised_settings, settings_for
@@ -31,6 +33,9 @@ def train(
     out: PathLike | None = None,
     data: PathLike | Simulations | None = None,
     seed: int = 0,
+    workers: Workers = None,
+    time_limit: float | None = None,
+    checkpoint: PathLike | None = None,
     **settings: Any,
 ) -> store.Card:
     """Train a network of the named kind, save it in the folder ``out``, and return its card.
@@ -38,6 +43,7 @@ def train(
     Without ``out`` it goes where `invert` looks by itself. ``data`` is a file from `simulate`;
     without it, the simulations are made here. ``settings`` are fields of `Settings`. A run that
     was interrupted, while simulating or while training, resumes when it is repeated.
+    ``workers``, ``time_limit`` and ``checkpoint`` are as for `simulate`.
     """
     started, seed = time.perf_counter(), resolve_seed(seed)
     everything = {"simulations": 20_000_000} if data and network not in FIELD_KINDS else {}
@@ -46,49 +52,50 @@ def train(
     )
     folder = Path(out) if out else store.user_folder(problem)
     path = None if isinstance(data, Simulations) else data
-    checkpoint = folder / f"{network}.checkpoint"
-    check_writable(checkpoint)
+    if network in FIELD_KINDS and not isinstance(problem.model, BuiltOnNetwork):
+        raise InputError("field and transformer networks are only for a problem built on one")
 
     from bayesinv.networks.loop import fit, seeded
 
     with seeded(seed):
         model = store.build(network, problem, chosen)
-    own = None
-    if network in FIELD_KINDS:
-        if not isinstance(problem.model, BuiltOnNetwork):
-            raise InputError("field and transformer networks are only for a problem built on one")
-        examples = problem.model.training_data(path)
-    else:
-        if not data:
-            name = f"{network}-{Fingerprint.of(problem).label}-{chosen.simulations}-{seed}"
-            data = own = folder / f".{name}.nc"
-            if not own.exists():
-                simulate(problem, chosen.simulations, own, seed)
-        examples = _examples(problem, model, data)
-    job = (
-        msgspec.json.encode([chosen, seed, examples.simulations])
-        + examples.validation[0].numpy().tobytes()
-    )
-    history = fit(model, *examples[:2], seed, checkpoint, hashlib.sha256(job).hexdigest())
+    place = (folder / f"{network}.json", checkpoint, workers, time_limit)
+    # The job leaves out the settings, so that its simulations outlast a change in them.
+    with long_run(problem, "Preparing", seed, lambda: {"kind": network}, *place) as (run, _):
+        kept = cast(Checkpoint, run.checkpoint)
+        if isinstance(problem.model, BuiltOnNetwork) and network in FIELD_KINDS:
+            examples, fingerprint = problem.model.training_data(path), None
+        else:
+            fingerprint = run.confirm(problem)
+            if not data:
+                data = kept.file(f"{kept.job}-{fingerprint.label}-{chosen.simulations}.nc")
+                if not data.exists():
+                    kept.put("simulating", True)
+                    where: dict[str, Any] = {"workers": run.executor, "time_limit": time_limit}
+                    simulate(problem, chosen.simulations, data, seed, **where)
+            examples = _examples(problem, model, data)
+        tensors = [x[:: 1 + len(x) // 50_000] for rows in examples[:2] for x in rows]
+        key = digest(
+            (msgspec.json.encode(chosen), examples.simulations, [x.numpy() for x in tensors])
+        )
+        history = fit(model, *examples[:2], seed, kept, f"part/{key}")
 
-    model.load_state_dict(store.stored_weights(model))  # so that the scores are of what is saved
-    card = store.Card(
-        kind=network,
-        problem=problem.about.name,
-        command=_command(problem, network, chosen, seed, path),
-        settings=msgspec.structs.asdict(chosen),
-        simulations=examples.simulations,
-        steps=history.step,
-        scores={name: float(score) for name, score in examples.assess(model).items()},
-        seconds=round(time.perf_counter() - started, 1),
-        versions={name: version(name) for name in ("bayesinv", "torch", "sbi")},
-        fingerprint=None if examples.domain else Fingerprint.of(problem),
-        domain=examples.domain,
-    )
-    store.save_network(model, card, folder)
-    checkpoint.unlink()
-    if own:
-        own.unlink()
+        model.load_state_dict(store.stored_weights(model))  # so the scores are of what is saved
+        card = store.Card(
+            kind=network,
+            problem=problem.about.name,
+            command=_command(problem, network, chosen, seed, path),
+            settings=msgspec.structs.asdict(chosen),
+            simulations=examples.simulations,
+            steps=history.step,
+            scores={name: float(score) for name, score in examples.assess(model).items()},
+            seconds=round(time.perf_counter() - started, 1),
+            versions={name: version(name) for name in ("bayesinv", "torch", "sbi")},
+            fingerprint=fingerprint,
+            noise=store.noise_learnt(problem, network),
+            domain=examples.domain,
+        )
+        store.save_network(model, card, folder)
     return card
 
 

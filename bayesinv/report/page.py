@@ -12,9 +12,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayesinv.checks.comparison import Grade
-from bayesinv.execution.parallel import map_cores
-from bayesinv.io import arviz
 from bayesinv.io.files import PathLike, atomic, check_writable
+from bayesinv.io.netcdf import write_netcdf
 from bayesinv.io.tables import write_rows
 from bayesinv.report import plots, summary
 
@@ -33,13 +32,7 @@ def write_report(result: xr.DataTree, path: PathLike, figures: PathLike | None =
     check_writable(path)
     attrs = result.attrs
     wanted = plots.result_figures(result)
-    arviz.load()  # once, and not in each forked worker
-    drawn = map_cores(
-        lambda title: _figure(title, wanted[title](result), figures),
-        wanted,
-        fork=True,
-        threads=False,
-    )
+    drawn = [_figure(title, draw(result), figures) for title, draw in wanted.items()]
     narrowed = "Narrowed is the width of the prior's 95% interval over the posterior's."
     sections = [
         Section("Parameters", narrowed, summary.parameter_table(result)),
@@ -92,8 +85,7 @@ def write_comparison(grades: Sequence[Grade], folder: Path) -> None:
 
 
 def write_calibration(calibration: xr.Dataset, folder: Path) -> None:
-    with atomic(folder / "calibration.nc") as partial:
-        calibration.to_netcdf(partial, engine="h5netcdf")
+    write_netcdf({"/": calibration}, folder / "calibration.nc")
     sections = [
         Section("Coverage of central intervals", table=summary.calibration_table(calibration)),
         _figure("Ranks", plots.ranks(calibration), folder),

@@ -14,14 +14,22 @@ from bayesinv.core.errors import check_count
 from bayesinv.core.likelihood import Likelihood
 from bayesinv.core.prior import Arrays, scalars
 from bayesinv.core.problem import Problem
-from bayesinv.core.seeds import resolve_seed
 from bayesinv.core.target import Target
-from bayesinv.execution.cluster import map_tasks, remote, workers
-from bayesinv.execution.progress import progress
+from bayesinv.execution.long_run import Place, long_run
+from bayesinv.execution.parts import run_parts
+from bayesinv.execution.placement import Workers
+from bayesinv.execution.runner import Runner
 from bayesinv.io.files import PathLike, check_writable
-from bayesinv.io.observations import Observed
+from bayesinv.io.observations import Observed, data_sets
 from bayesinv.methods import METHODS
-from bayesinv.workflows.solving import Options, ask_network, carefully, solve
+from bayesinv.workflows.solving import (
+    Options,
+    ask_network,
+    carefully,
+    describe_data,
+    describe_networks,
+    solve,
+)
 from bayesinv.workflows.synthetic import synthetic_data
 
 MOST_TRUTHS = 100_000
@@ -37,20 +45,59 @@ def calibrate(
     seed: int | None = None,
     networks: PathLike | None = None,
     out: PathLike | None = None,
+    workers: Workers = None,
+    time_limit: float | None = None,
+    checkpoint: Place = None,
 ) -> xr.Dataset:
     """Invert synthetic data from models drawn from the prior, and see where the truths fall.
 
     ``errors`` is a relative error on every observable, or data whose points, error bars and noise
     are borrowed. The result has each truth's ``rank``, the ``coverage`` of central intervals, a
     ``p_value`` for uniform ranks, and a verdict. The folder ``out`` receives it, with its plots.
+    ``workers``, ``time_limit`` and ``checkpoint`` are as for `invert`.
     """
     check_count("truths", truths, 10, MOST_TRUTHS)
-    options = Options(method, resolve_seed(seed), networks=networks)
-    if out:
-        check_writable(Path(out, "calibration.nc"))
-    values, target_of = synthetic_data(problem, errors, truths, options.seed)
+    options = Options(method, 0, networks=networks)
+    page = Path(out, "calibration.html") if out else None
+    if page:
+        check_writable(page)
+
+    def job() -> dict[str, object]:
+        plain = isinstance(errors, int | float) or problem.stochastic
+        data = {"data": errors} if plain else describe_data(data_sets(problem, errors))
+        return data | describe_networks(networks) | {"options": (method, truths, raw)}
+
+    place = (page, checkpoint, workers, time_limit)
+    with long_run(problem, f"Calibrating {method}", seed, job, *place) as (run, seed):
+        result = _ranks(problem, errors, truths, replace(options, seed=seed), raw, run)
+        result.attrs |= {
+            "problem": problem.about.name,
+            "method": method,
+            "raw": int(raw),
+            "seed": seed,
+        }
+        if out:
+            from bayesinv.report.page import write_calibration
+
+            write_calibration(result, Path(out))
+    return result
+
+
+def _ranks(
+    problem: Problem,
+    errors: float | Observed,
+    truths: int,
+    options: Options,
+    raw: bool,
+    run: Runner,
+) -> xr.Dataset:
+    # The data are made afresh, since the model is not yet known to match the checkpoint.
+    checkpoint, run.checkpoint = run.checkpoint, None
+    values, target_of = synthetic_data(problem, errors, truths, options.seed, run)
+    like, run.checkpoint = target_of(0).likelihood, checkpoint
+    if checkpoint:
+        run.confirm(like.problem)
     true = {name: x for name, x in scalars(values).items() if np.ptp(x) > 1e-12 * abs(x).max()}
-    like = target_of(0).likelihood
 
     def ranks_of(i: int) -> list[float]:
         own = replace(options, seed=(options.seed + i + 1) % 2**63)
@@ -60,28 +107,11 @@ def calibrate(
             # An angle is cut at a place that does not depend on its truth.
             period = problem.prior.periods.get(variable_of(name, values))
             found.append((unwrap(draws[name], period) < unwrap(x[i], period, draws[name])).mean())
-        return found
+        return list(map(float, found))
 
-    # Here each inversion uses every core; on a cluster, each worker takes whole inversions.
-    # The first runs here in any case, and trains any network that the others need.
-    rows, at_once = [ranks_of(0)], 4 * workers() if remote() else 1
-    with progress(f"Calibrating {method}", truths - 1) as advance:
-        for start in range(1, truths, at_once):
-            rows += map_tasks(ranks_of, part := range(truths)[start : start + at_once])
-            advance(len(part))
-    efficiencies, *ranks = np.transpose(rows)
+    efficiencies, *ranks = np.transpose(list(run_parts(run, ranks_of, truths, list[float])))
     result = calibration.assess(dict(zip(true, ranks, strict=True)))
     result["importance_efficiency"] = ("truth", efficiencies)
-    result.attrs |= {
-        "problem": problem.about.name,
-        "method": method,
-        "raw": int(raw),
-        "seed": options.seed,
-    }
-    if out:
-        from bayesinv.report.page import write_calibration
-
-        write_calibration(result, Path(out))
     return result
 
 

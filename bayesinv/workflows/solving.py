@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,16 +16,19 @@ from bayesinv.checks.convergence import LEAST_ESS, Convergence, diagnose
 from bayesinv.checks.exact import Examination, examine
 from bayesinv.checks.review import Review, review
 from bayesinv.checks.verdict import Check
+from bayesinv.core.data import Observations
 from bayesinv.core.draws import Draws, evaluate_draws, predicted_draws
 from bayesinv.core.errors import InputError, check_count, unknown
 from bayesinv.core.likelihood import Likelihood
 from bayesinv.core.memory import Memory
 from bayesinv.core.problem import Problem
 from bayesinv.core.target import BatchMismatchError, Target
+from bayesinv.core.user_code import code_digest
 from bayesinv.io.files import PathLike
 from bayesinv.methods import METHODS
 from bayesinv.methods.job import DEFAULT_DRAWS, Answer, Job
 from bayesinv.methods.neural.correction import NetworkDraws
+from bayesinv.networks.settings import DEFAULTS
 
 LEAST_DRAWS, MOST_DRAWS = 100, 1_000_000
 LEAST_BUDGET, MOST_BUDGET = 1000, 10**10
@@ -54,6 +58,19 @@ class Options:
 
     def generator(self, purpose: int) -> np.random.Generator:
         return np.random.Generator(np.random.SFC64([self.seed, purpose]))
+
+
+def describe_data(data: Sequence[Observations]) -> dict[str, object]:
+    """What a checkpoint must find unchanged in the data. The names of their files do not count."""
+    return {
+        "data": [(x.names, x.values, x.bars, x.inputs, x.factors) for x in data],
+        "data's noise": [(repr(x.noise), code_digest(x.noise)) for x in data],
+    }
+
+
+def describe_networks(folder: PathLike | None) -> dict[str, object]:
+    cards = sorted(Path(folder).glob("*.json")) if folder else []
+    return {"networks": [path.read_bytes() for path in cards if path.stem in DEFAULTS]}
 
 
 def choose_method(problem: Problem, method: str | None, budget: int | None) -> str:

@@ -11,7 +11,7 @@ from bayesinv.core.errors import InputError
 from bayesinv.core.model import LOG_LIKELIHOOD
 from bayesinv.core.noise import Proportional
 from bayesinv.core.prior import Arrays, select
-from bayesinv.core.problem import Problem
+from bayesinv.core.problem import Problem, Run
 from bayesinv.core.target import Target
 from bayesinv.io.observations import Observed, data_sets
 from bayesinv.methods.neural.views import MOST_INPUTS
@@ -21,7 +21,7 @@ _SIZING_DRAWS = 200
 
 
 def synthetic_data(
-    problem: Problem, errors: float | Observed, n: int, seed: int
+    problem: Problem, errors: float | Observed, n: int, seed: int, run: Run = Problem.simulate
 ) -> tuple[Arrays, Callable[[int], Target]]:
     """``n`` true models that have a solution, and a function that gives each one's posterior."""
     if LOG_LIKELIHOOD in problem.shapes:
@@ -34,12 +34,12 @@ def synthetic_data(
     else:
         data = [Observations.plain(problem.measurable, *np.ones((2, len(problem.measurable))))]
     if problem.stochastic:
-        return _simulated(problem, data[0], n, seed)
+        return _simulated(problem, data[0], n, seed, run)
     if any(each.bars.limits.any() for each in data):
         raise InputError("a limit does not say how its data arise; calibrate on measurements")
     if not any(each.names for each in data):
         raise InputError("there is nothing to measure; give errors like those of your data")
-    template = Target(problem, data)
+    template = Target(problem, data, run)
     template, coordinates = carefully(lambda x: (x, _solved(x, n, seed)), template)
     likelihood = template.likelihood
     if relative:
@@ -81,20 +81,20 @@ def _solved(target: Target, n: int, seed: int) -> NDArray:
 
 
 def _simulated(
-    problem: Problem, template: Observations, n: int, seed: int
+    problem: Problem, template: Observations, n: int, seed: int, run: Run
 ) -> tuple[Arrays, Callable[[int], Target]]:
     """The user's simulator adds the noise."""
     rng = np.random.default_rng([seed, 0])
 
     def attempt(size: int) -> NDArray:
         coordinates = problem.prior.sample_coordinates(size, rng)
-        outputs = problem.simulate(problem.prior.parameters(coordinates))
+        outputs = run(problem, problem.prior.parameters(coordinates))
         return coordinates[:, np.isfinite(outputs).all(axis=0)]
 
     true = problem.prior.parameters(problem.prior.gather(attempt, n))
 
     def target_of(i: int) -> Target:
-        values = problem.simulate(select(true, slice(i, i + 1)))[:, 0]
-        return Target(problem, replace(template, values=values, simulated=True))
+        values = run(problem, select(true, slice(i, i + 1)))[:, 0]
+        return Target(problem, replace(template, values=values, simulated=True), run)
 
     return true, target_of

@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 from numpy.typing import NDArray
 
-from bayesinv.execution.parallel import check_cancelled, map_cores
+from bayesinv.execution.parallel import check_cancelled
 from bayesinv.execution.progress import progress
 from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.mcmc import graph
@@ -46,4 +46,4 @@ def _sample(
         return np.array(path[TUNE:])
 
     with progress("Slice sampling", CHAINS * (TUNE + draws)) as advance:
-        return np.array(map_cores(run, range(CHAINS), fork=True, threads=False)), {}
+        return np.array([run(chain) for chain in range(CHAINS)]), {}

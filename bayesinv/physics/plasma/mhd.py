@@ -10,6 +10,7 @@ Unlike the rest of this folder it uses the field's units: moon radii, nT, cm-3 a
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -85,8 +86,13 @@ def perturbation(
     return induced + grid_of(solver).interpolate(volume, points)
 
 
-def solve(solver: Solver, conditions: Conditions) -> NDArray:
-    """The steady b in nT, on the lower faces of the cells: ``(3, size, size, size)``."""
+def solve(
+    solver: Solver, conditions: Conditions, each_step: Callable[[], None] = lambda: None
+) -> NDArray:
+    """The steady b in nT, on the lower faces of the cells: ``(3, size, size, size)``.
+
+    ``each_step`` may raise an exception, to end the run early.
+    """
     grid, n = grid_of(solver), grid_of(solver).size
     background = np.array(conditions.background) / _FIELD
     relative = conditions.plasma_density / 320
@@ -120,6 +126,7 @@ def solve(solver: Solver, conditions: Conditions) -> NDArray:
     arrays = (magnetic, _planes(n, fixed), *_metrics(grid), np.array(constants, np.float32))
     advance = kernel.stepper(n)
     for _ in range(math.ceil(solver.duration / dt)):
+        each_step()
         advance(state, spare, *arrays)
         state, spare = spare, state
     pad, stride = kernel.layout(n)

@@ -1,5 +1,6 @@
 """A resumable set of MHD runs that fills the space of conditions."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,11 +8,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from bayesinv.core.errors import InputError, check_count
-from bayesinv.execution.parallel import check_cancelled, map_cores
-from bayesinv.execution.progress import progress
+from bayesinv.execution.checkpoint import Checkpoint
+from bayesinv.execution.parallel import check_cancelled
+from bayesinv.execution.placement import Workers, executing
+from bayesinv.execution.progress import Progress
 from bayesinv.io.files import atomic
 from bayesinv.physics.plasma import mhd
 
@@ -40,28 +43,37 @@ def conditions(runs: int) -> list[mhd.Conditions]:
     return [mhd.Conditions(a, b, c, d, (x, y, z)) for a, b, c, d, x, y, z in points.tolist()]
 
 
-def run_design(folder: Path, runs: int, solver: mhd.Solver) -> None:
-    """Solve whichever runs ``folder`` does not hold yet. Each is saved as soon as it ends."""
+def run_design(folder: Path, runs: int, solver: mhd.Solver, workers: Workers = None) -> None:
+    """Solve whichever runs ``folder`` does not hold yet. Each is saved as soon as it ends.
+
+    The volumes are themselves the result, so the checkpoint only keeps a second writer out.
+    """
+    points = conditions(runs)
     record, settings = folder / "solver.json", msgspec.json.encode(solver._asdict())
-    if record.exists() and record.read_bytes() != settings:
-        raise InputError(f"{folder}: holds runs with other solver settings; choose another folder")
-    pending = [
-        (i, point) for i, point in enumerate(conditions(runs)) if not _path(folder, i).exists()
-    ]
-    with atomic(record) as partial:
-        partial.write_bytes(settings)
-    with progress("MHD runs", len(pending)) as advance:
+    with (
+        Checkpoint.beside(record) as checkpoint,
+        executing(workers, compiled=True) as executor,
+        Progress("MHD runs") as progress,
+    ):
+        if record.exists() and record.read_bytes() != settings:
+            raise InputError(
+                f"{folder}: holds runs with other solver settings; choose another folder"
+            )
+        with atomic(record) as partial:
+            partial.write_bytes(settings)
+        pending = [(i, point) for i, point in enumerate(points) if not _path(folder, i).exists()]
+        progress.expect(runs - len(pending), runs)
+        for (i, point), task in executor.as_finished(functools.partial(_solve, solver), pending):
+            if not np.isfinite(volume := task.result()).all():
+                raise InputError(f"the solver is unstable for {point}; use milder rates")
+            with atomic(_path(folder, i)) as partial:
+                partial.write_bytes(save({"b": volume}))
+            progress.calls += 1
+        checkpoint.finish()
 
-        def run(task: tuple[int, mhd.Conditions]) -> None:
-            check_cancelled()
-            volume = mhd.solve(solver, task[1])
-            if not np.isfinite(volume).all():
-                raise InputError(f"the solver is unstable for {task[1]}; use milder rates")
-            with atomic(_path(folder, task[0])) as partial:
-                save_file({"b": volume}, partial)
-            advance(1)
 
-        map_cores(run, pending)
+def _solve(solver: mhd.Solver, run: tuple[int, mhd.Conditions]) -> NDArray:
+    return mhd.solve(solver, run[1], check_cancelled)
 
 
 def volumes(folder: Path, runs: int) -> Iterator[tuple[mhd.Conditions, NDArray]]:

@@ -10,7 +10,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bayesinv.core.errors import InputError, located
-from bayesinv.io.files import PathLike, atomic
+from bayesinv.io.files import PathLike
+from bayesinv.io.netcdf import write_netcdf
 from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa.design import RANGES
 
@@ -76,8 +77,7 @@ def write_tracks(tracks: Tracks, solver: mhd.Solver, path: PathLike) -> None:
         {name: (axes, x) for (name, axes), x in zip(_SHAPES.items(), arrays, strict=True)}
     )
     data.attrs["solver"] = msgspec.json.encode(solver._asdict()).decode()
-    with atomic(path) as partial:
-        data.to_netcdf(partial, engine="h5netcdf")
+    write_netcdf({"/": data}, path)
 
 
 def read_tracks(path: PathLike) -> tuple[Tracks, dict[str, float]]:

@@ -1,0 +1,92 @@
+"""What runs tasks: this thread, or this process's threads. See also `workers` and `cluster`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import islice
+from typing import Any
+
+from bayesinv.execution.parallel import Item, Result, ThreadPool, check_cancelled
+
+_TICK = 0.25  # seconds between looks at Ctrl-C, the checkpoint and the cluster
+
+
+class Executor:
+    """Runs each task at once, in the caller's thread."""
+
+    workers = 1
+    """How many tasks can run at a time."""
+    window = 1
+    """How many to keep submitted."""
+    least_seconds = 0.0
+    """The length of a task that repays sending it."""
+    shares_memory = True
+    """Whether the tasks run in this process."""
+
+    def submit(
+        self, function: Callable, item: Any, time_limit: float | None = None, suspect: bool = False
+    ) -> Future:
+        """Start ``function(item)``. A function that is submitted again is sent only once.
+
+        In another process, a task that crashes or outlasts ``time_limit`` ends with a
+        `WorkerLostError`. A ``suspect`` task may have done so before.
+        """
+        future: Future = Future()
+        future.set_result(function(item))
+        return future
+
+    def wait(self, futures: Iterable[Future]) -> set[Future]:
+        """Those that are done, after a short wait for the first of them."""
+        check_cancelled()
+        return wait(futures, _TICK, FIRST_COMPLETED).done
+
+    def close(self) -> None:
+        """Give up every task, and release the workers."""
+
+    def as_finished(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> "Iterator[tuple[Item, Future[Result]]]":
+        """Each item with its task, as soon as that is done. ``meanwhile`` is called often."""
+        waiting = iter(items)
+        running: dict[Future, Item] = {}
+        while True:
+            for item in islice(waiting, max(0, self.window - len(running))):
+                running[self.submit(function, item)] = item
+            if not running:
+                return
+            for future in self.wait(running):
+                yield running.pop(future), future
+            meanwhile()
+
+    def in_order(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
+        """The result of each item. Only a few tasks run ahead, so it suits tasks of equal size."""
+        waiting = iter(items)
+        running: list[Future] = []
+        while True:
+            room = max(0, self.window - len(running))
+            running += [self.submit(function, item) for item in islice(waiting, room)]
+            if not running:
+                return
+            if self.wait(running[:1]):
+                yield running.pop(0).result()
+
+
+class Threads(Executor):
+    """For compiled code that releases the GIL."""
+
+    least_seconds = 0.001
+
+    def __init__(self, workers: int) -> None:
+        self.workers, self.window, self._pool = workers, 2 * workers, ThreadPool(workers)
+
+    def submit(
+        self, function: Callable, item: Any, time_limit: float | None = None, suspect: bool = False
+    ) -> Future:
+        return self._pool.submit(function, item)
+
+    def close(self) -> None:
+        self._pool.abandon()
