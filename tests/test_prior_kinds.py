@@ -114,6 +114,16 @@ def test_a_scipy_distribution_keeps_its_draws_and_density(law):
     np.testing.assert_allclose(prior.coordinates({"x": x}), coordinates, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "law", [stats.t(3), stats.f(5, 7), stats.beta(0.5, 3), stats.ncf(27, 27, 1)]
+)
+def test_values_stay_finite_and_ordered_where_scipy_breaks_down(law):
+    x = Prior({"x": law}).parameters(np.linspace(-50, 50, 101)[None])["x"]
+    assert np.isfinite(x).all() and (np.diff(x) >= 0).all()
+    assert [law.cdf(x[44]), law.sf(x[56])] == pytest.approx([stats.norm.sf(6)] * 2, rel=1e-4)
+
+
 def test_a_histogram_has_no_density_in_its_gaps_and_is_known_by_its_content():
     first, second = (
         Prior({"x": stats.rv_histogram((counts, [0, 1, 2, 4]), density=False)})

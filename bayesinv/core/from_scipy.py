@@ -78,7 +78,7 @@ def _classic(frozen: Any, named: bool) -> Distribution:
     circular = isinstance(family, type(vonmises)) and name == "vonmises"
     if circular:
         low, high = (arguments["loc"] + end * arguments["scale"] for end in (-np.pi, np.pi))
-    tails = Tails.of(frozen)
+    tails = _beta(Tails.of(frozen), **arguments) if own and name == "beta" else Tails.of(frozen)
     if type(family)._ppf is rv_continuous._ppf or name in _SLOW_QUANTILES:
         elements = []
         for i in np.ndindex(shape):
@@ -99,6 +99,16 @@ def _classic(frozen: Any, named: bool) -> Distribution:
     if np.ptp(arguments["scale"]):
         raise InputError(f"the elements of a {name} vector must share one scale")
     return Circular(*parts, wraps=bool(np.max(arguments.get("kappa", 0)) <= _MOST_WRAPPING_KAPPA))
+
+
+def _beta(tails: Tails, a: NDArray, b: NDArray, loc: NDArray, scale: NDArray) -> Tails:
+    """`scipy.stats.beta` misses some quantiles near a pole, which the special functions find."""
+    from scipy.special import betainccinv, betaincinv
+
+    return tails._replace(
+        ppf=lambda share: loc + scale * betaincinv(a, b, share),
+        isf=lambda share: loc + scale * betainccinv(a, b, share),
+    )
 
 
 def _arguments(frozen: Any) -> dict[str, NDArray]:

@@ -10,6 +10,7 @@ from bayesinv.core.distributions import Distribution, Values, standard_normal
 from bayesinv.core.errors import InputError
 from bayesinv.core.expressions import Expression, numbers
 from bayesinv.core.quantiles import Tails
+from bayesinv.core.tabulated import Tabulated
 
 
 class MultivariateNormal(Distribution):
@@ -50,7 +51,8 @@ class MultivariateT(MultivariateNormal):
         return f"multivariate_t({self._text}, df={self._df!r})"
 
     def value(self, coordinate: Any, given: Values, xp: ModuleType = np) -> Any:
-        t = Tails.of(self._student).value(coordinate, (len(self._mean),), xp)
+        scores = xp.clip(coordinate, -12, 12)  # further out, scipy's quantiles break down
+        t = Tails.of(self._student).value(scores, (len(self._mean),), xp)
         growth = xp.log1p(t * t / self._freedom)
         scale = xp.sqrt(self._df / self._freedom * xp.exp(xp.cumsum(growth, axis=0) - growth))
         return super().value(t * scale, given, xp)
@@ -77,16 +79,12 @@ class Dirichlet(Distribution):
     """
 
     def __init__(self, alpha: NDArray) -> None:
-        from scipy.stats import beta
-
         self._alpha = alpha = numbers(alpha)
         if len(alpha) < 2:
             raise InputError("a Dirichlet distribution needs at least two fractions")
         super().__init__(shape=len(alpha) - 1)
         later = np.cumsum(alpha[:0:-1])[::-1]
-        self._taken, self._left = (
-            Tails.of(beta(*p)) for p in [(alpha[:-1], later), (later, alpha[:-1])]
-        )
+        self._log_odds = Tails.stacked(list(map(_log_odds, alpha, later)), (len(later),))
 
     def __repr__(self) -> str:
         return f"dirichlet({Expression(self._alpha)})"
@@ -95,20 +93,15 @@ class Dirichlet(Distribution):
         return 0.0, 1.0
 
     def value(self, coordinate: Any, given: Values, xp: ModuleType = np) -> Any:
-        shape = (len(self._alpha) - 1,)
-        taken = self._taken.value(coordinate, shape, xp)
-        left = 1 - taken
-        if xp is np and (slim := left < 1e-4).any():  # which the subtraction leaves few digits
-            left[slim] = self._left.value(np.where(slim, -coordinate, np.nan), shape)[slim]
-        whole = xp.ones_like(taken[:1])
-        remaining = xp.exp(xp.cumsum(xp.log(xp.maximum(left, 1e-300)), axis=0))
-        return xp.concatenate([taken, whole]) * xp.concatenate([whole, remaining])
+        odds = self._log_odds.value(coordinate, (len(self._alpha) - 1,), xp)
+        log_left, none = -xp.logaddexp(0, odds), xp.zeros_like(odds[:1])
+        log_taken = xp.concatenate([odds + log_left, none])
+        return xp.exp(log_taken + xp.concatenate([none, xp.cumsum(log_left, axis=0)]))
 
     def coordinate(self, value: NDArray, given: Values) -> NDArray:
         value = np.maximum(value, 1e-300)
-        remaining = np.cumsum(value[::-1], axis=0)[::-1]
-        taken, left = value[:-1] / remaining[:-1], remaining[1:] / remaining[:-1]
-        return np.where(taken < left, self._taken.score(taken), -self._left.score(left))
+        later = np.cumsum(value[:0:-1], axis=0)[::-1]
+        return self._log_odds.score(np.log(value[:-1] / later))
 
     def log_prob(self, value: NDArray, given: Values) -> NDArray:
         from scipy.special import gammaln
@@ -117,6 +110,17 @@ class Dirichlet(Distribution):
         density = (alpha - 1) @ np.log(np.maximum(value, 1e-300))
         inside = (value >= 0).all(axis=0) & (np.abs(value.sum(axis=0) - 1) < 1e-6)
         return np.where(inside, density + gammaln(alpha.sum()) - gammaln(alpha).sum(), -np.inf)
+
+
+def _log_odds(a: float, b: float) -> Tails:
+    """Of log(x / (1 - x)) for a beta-distributed x, which keeps the digits of both x and 1 - x."""
+    from scipy.special import betaln, digamma, polygamma
+
+    def logpdf(odds: NDArray) -> NDArray:
+        return -a * np.logaddexp(0, -odds) - b * np.logaddexp(0, odds) - betaln(a, b)
+
+    seeds = digamma(a) - digamma(b) + np.sqrt(polygamma(1, [a, b]).sum()) * np.arange(-2, 3)
+    return Tails.of(Tabulated(logpdf, (-np.inf, np.inf), seeds))
 
 
 def _cholesky(covariance: NDArray) -> NDArray:

@@ -1,6 +1,8 @@
 """Distributions that are reached from a normal score through their quantiles."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -50,13 +52,27 @@ class Tails(NamedTuple):
             return interpolated(lambda knots: self.value(knots, shape), (-8, 8), score, shape, xp)
         # Each tail is found from its own end, where the probability has all its digits.
         score = models_first(score)
-        tail, upper = np.maximum(ndtr(-np.abs(score)), 1e-300), score > 0
+        tail, upper = ndtr(-np.abs(score)), score > 0
         if shape:
             above, below = np.where(upper, tail, np.nan), np.where(upper, np.nan, tail)
             return models_last(np.where(upper, self.isf(above), self.ppf(below)))
         value = np.empty_like(tail)
         value[upper], value[~upper] = self.isf(tail[upper]), self.ppf(tail[~upper])
         return value
+
+    def reach(self, shape: Shape) -> float:
+        """The largest score to which the quantiles hold. Far out, many of scipy's break down."""
+        for reach in (30.0, 12.0, 8.0):
+            with (
+                warnings.catch_warnings(record=True, action="always") as said,
+                suppress(OverflowError),
+            ):
+                scores = np.broadcast_to(np.linspace(-reach, reach, 61), (*shape, 61))
+                with np.errstate(all="ignore"):
+                    values = self.value(scores, shape)
+                if np.isfinite(values).all() and (np.diff(values) >= 0).all() and not said:
+                    return reach
+        return 7.0
 
     def score(self, value: NDArray) -> NDArray:
         """The inverse of `value`."""
@@ -86,7 +102,7 @@ class Quantiles(Distribution):
     ) -> None:
         super().__init__(shape=shape)
         self._text, self._tails, self._logpdf, self._support = text, tails, logpdf, support
-        self._shape = shape
+        self._shape, self._reach = shape, tails.reach(shape)
 
     def __repr__(self) -> str:
         return self._text
@@ -95,7 +111,7 @@ class Quantiles(Distribution):
         return self._support
 
     def value(self, coordinate: Any, given: Values, xp: ModuleType = np) -> Any:
-        return self._tails.value(coordinate, self._shape, xp)
+        return self._tails.value(xp.clip(coordinate, -self._reach, self._reach), self._shape, xp)
 
     def coordinate(self, value: NDArray, given: Values) -> NDArray:
         return self._tails.score(value)

@@ -15,7 +15,7 @@ from bayesinv.core.fitted import JointPrior
 from bayesinv.core.fitting import Draws, fit_prior
 from bayesinv.io.arrays import as_array
 from bayesinv.io.files import read_text
-from bayesinv.io.netcdf import opened
+from bayesinv.io.results import load_result
 from bayesinv.io.table_sources import as_table, is_table, parse_table
 from bayesinv.io.tables import Table, split_unit
 from bayesinv.io.units import conversion
@@ -72,7 +72,8 @@ def prior_from(
 def _read(source: Any, names: list[str]) -> dict[str, Draws]:
     if isinstance(source, str | os.PathLike):
         if Path(source).suffix.lower() == ".nc":
-            with opened(source, "result") as result:
+            result = load_result(source)
+            with located(source):
                 return _read(result, names)
         with located(source):
             stems = {name.partition("[")[0] for name in names}
