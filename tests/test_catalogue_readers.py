@@ -63,6 +63,7 @@ IN_EARTH_UNITS = {
     "a second row": HEADER + ",M_earth,M_earth,M_earth,R_earth,R_earth\n" + EARTH,
     "a labelled row": HEADER + "Units,Earth masses,,,Earth radii,\n" + EARTH,
     "columns": HEADER.replace("\n", ",mass_unit,Radius Units\n") + EARTH.replace("\n", ",Me,Re"),
+    "bars of their own": "name,mass [Mjup],mass_minus [Me],mass_plus,radius,radius_err [Rjup]\nGood b,1,31.783,0.2,1.2,0.1",
     "a comment": "# Masses in Earth masses and radii in R_earth\n" + HEADER + EARTH,
 }
 
@@ -130,7 +131,15 @@ def test_each_layout_gives_measurements_and_reasons(giant, tmp_path, text, reaso
 
 
 @pytest.mark.parametrize("form", ["ascii.ecsv", "ascii.ipac", "votable"])
-@pytest.mark.parametrize("units", [("earthMass", "earthRad"), ("M_E", "R_E"), ("Mearth", "Rearth")])
+@pytest.mark.parametrize(
+    "units",
+    [
+        ("earthMass", "earthRad"),
+        ("M_E", "R_E"),
+        ("Mearth", "Rearth"),
+        ("Earth Mass", "Earth Radius"),
+    ],
+)
 @pytest.mark.parametrize("text", [HEADER + EARTH, NASA], ids=["plain", "nasa"])
 @pytest.mark.filterwarnings("ignore")
 def test_units_in_a_files_own_header_are_used(giant, tmp_path, form, units, text):
@@ -186,6 +195,7 @@ def test_the_equilibrium_temperature_is_used_only_when_asked(giant, tmp_path):
         (HEADER.replace("mass,", "mass [M_p],") + EARTH, "mass: the unit 'M_p' does not fit"),
         (HEADER.replace("\n", ",unit\n") + EARTH.replace("\n", ",Earth"), "'unit' seems to hold"),
         (HEADER + EARTH + ",Me,Me,Me,Re,Re\n" + EARTH, "line 3 holds units"),
+        ("# Earth masses and radii\n" + HEADER + EARTH, "comment suggests the unit 'Earth masses'"),
         ("Planets, in Earth units\n" + HEADER + EARTH, "'Earth units' does not fit"),
         (
             "name,mass,mass_lower,mass_upper,radius,radius_err\nb,1,.9,1.1,1,.1",

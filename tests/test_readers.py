@@ -1,6 +1,7 @@
 """Measurements in every form that a user may give them. All the data here are synthetic."""
 
 import time
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from bayesinv import InputError, Prior, Uniform
 from bayesinv.core.measurements import Expected, LowerLimit, UpperLimit
+from bayesinv.io.arrays import WithUnit
 from bayesinv.io.measurements import read_measurements
 from bayesinv.problems.europa.magnetometer import read_flyby
 from bayesinv.problems.simulation_tables import read_simulation_table
@@ -31,6 +33,7 @@ GRID = Expected(
     {"depth": "m", "pair": "", "sigma": ""},
     axes={"depth": ("period", "s", np.array([600.0, 60.0, 6.0]))},
 )
+GRID_ALONE = Expected({"depth": (3,)}, {}, axes=GRID.axes)
 VECTOR = Expected({"depth": (3,), "sigma": ()}, {"depth": "m", "sigma": ""})
 SERIES = Expected({"flux": None, "a": ()}, {"flux": "Jy", "t": "d", "a": "m"}, inputs=("t",))
 CLEAN = "observable,value,sigma\nk2,0.54,0.0001\nk2_lag,2.5,0.25\nlibration,2440.5,10\n"
@@ -53,6 +56,8 @@ VARIANTS = {
     "unit by the name": CLEAN.replace("libration,2440.5,10", "libration [km],2.4405,0.01"),
     "the sigma's own unit": "observable,value,unit,sigma,sigma unit\nk2,0.54,,1e-4,\nk2_lag,2.5,deg,15,arcmin\nlibration,2.4405,km,10,m",
     "unit in a comment": "# libration in km\n" + CLEAN.replace("2440.5,10", "2.4405,0.01"),
+    "a rule": CLEAN.replace("sigma\n", "sigma\n,-,-\n").replace("libration", "---,---\nlibration"),
+    "harmless comments": "# From k2 (a), libration in m; 3 Earth radii away\n" + CLEAN,
     "one sigma": CLEAN.replace("sigma", "Error (1-sigma)"),
     "markdown": "|" + CLEAN.replace(",", "|").replace("\n", "|\n|")[:-1],
     "one wide row": "k2,k2_err,k2_lag (deg),e_k2_lag,libration/km,libration_sigma [m]\n0.54,1e-4,2.5,0.25,2.4405,10",
@@ -160,6 +165,8 @@ def test_a_bad_row_is_named(read, row, words):
         (MOON, "observable,value,sigma (%)\nk2,1,1", "in '%', but its value is not"),
         (MOON, "observable,value,sigma [km]\nlibration,1,1", "in 'km', but its value is not"),
         (MOON, "observable,value,sigma (2 sigma)\nk2,1,1", "'2 sigma'"),
+        (MOON, "observable,value,sigma,\nlibration,1,1,km", "seems to hold units, such as 'km'"),
+        (MOON, "observable,value,sigma,confidence\nk2,1,1,95%", "'confidence' seems to hold"),
         (MOON, "observable,value,plus\nk2,1,1", "only one of the error bars"),
         (MOON, "observable,value,minus,plus\nk2,1,1,", "line 2: k2 has only one"),
         (MOON, "k2,moi,sigma\n1,1,1", "'sigma' seems to hold"),
@@ -168,6 +175,11 @@ def test_a_bad_row_is_named(read, row, words):
         (SERIES, "time,flux,flux_err\n1,1,1", "needs t at each point"),
         (SERIES, "t,flux,flux_err\n1,1,1\n,2,1", "line 3: .* has no t"),
         (SERIES, "# units: mJy\nt,flux,err\n1,1,1", "t: the unit 'mJy' does not fit|1 units for 3"),
+        (SERIES, "# made from flux in mJy\nt,flux,err\n1,1,1", "comment suggests the unit 'mJy'"),
+        (SERIES, "t,flux,err,unit\n1,1,1,mJy\n2,1,1,", "only the first row has a unit"),
+        (SERIES, "t,flux,err,detected\n1,1,1,1\n2,1,1,0", "'detected' seems to hold"),
+        (SERIES, "t flux err airmass\n1 2 3 4\n2 3 4", "line 3 has too few cells"),
+        (SERIES, "t,flux [Jy],err (2 Jy)\n1,1,1", "'2 Jy' does not fit"),
         (SERIES, "t,flux,weight\n1,1,1", "'weight' seems to hold"),
         (SERIES, "t,flux,err\nd,ADU,ADU\n1,1,1", "'ADU' does not fit"),
         (SERIES, "t,flux,err\n1,1,1\nt [h],flux,err\n2,1,1", "other units"),
@@ -236,6 +248,7 @@ def test_rows_match_a_grid_in_any_order_or_else_by_position(read):
     found = read(GRID, "period [min],depth [km],sigma\n0.1,3,0.3\n10,1,0.1\n0.1,4,0.4")
     check(found, "depth[2] depth[0] depth[2]", [3000, 1000, 4000], [300, 100, 400])
     assert not found.remarks
+    check(read(GRID_ALONE, "x,y,sigma\n6,3,1\n600,1,1"), "depth[2] depth[0]", [3, 1], 1)
     found = read(VECTOR, "x,y,sigma\n7,1,.1\n8,nan,.2\n9,>3,.3")
     check(found, "depth[0] depth[1] depth[2]", [1, NAN, 3], [0.1, NAN, 0.3], limits=[0, 0, -1])
     assert "by their order" in found.remarks[-1] and "not used: x" in found.remarks[0]
@@ -245,6 +258,24 @@ def test_several_outputs_and_names_that_differ_only_in_case(read):
     expected = Expected({}, {"t": ""}, inputs=("t",), any_output=True)
     for text in ("t,T,T_err,v,v_err\n1,2,3,4,5", "t,T,err,v,err\n1,2,3,4,5"):
         check(read(expected, text), "T v", [2, 4], [3, 5], t=1)
+
+
+def test_a_column_named_like_a_parameter_and_columns_of_flags(read):
+    expected = Expected({"y": (3,), "x": (), "sigma": ()}, {})
+    found = read(expected, "x,l_y,y,sigma,mask\n1,,4,.1,0\n2,<,5,.2,False\n3,,6,.3,True")
+    check(found, "y[0] y[1] y[2]", [4, 5, NAN], [0.1, 0.2, NAN], limits=[0, 1, 0])
+
+
+def test_a_number_with_its_own_error():
+    @dataclass
+    class Uncertain:  # as the uncertainties package has it, inside pint's Measurement too
+        nominal_value: float
+        std_dev: float
+
+    found = read_measurements(
+        {"libration": [WithUnit(Uncertain(2, 0.1), "km"), Uncertain(3, 1)]}, MOON
+    )
+    check(found, "libration libration", [2000, 3], [100, 1])
 
 
 def test_data_frames():
@@ -327,6 +358,9 @@ def test_a_table_of_simulations_is_converted_and_names_its_outputs_units(tmp_pat
         InputError, match="a: the unit 'm' does not fit, since the problem states no"
     ):
         read_simulation_table(path, Prior({"a": Uniform(0, 1)}), {})
+    path.write_text("a,y\n1,2 W")
+    with pytest.raises(InputError, match="line 2: y: '2 W' is not"):
+        read_simulation_table(path, prior, {})
     path.write_text("a,y,z,unit\n1,2,3,km")
     with pytest.raises(InputError, match="'unit' seems to hold"):
         read_simulation_table(path, prior, {})
@@ -474,6 +508,7 @@ def test_an_offset_applies_to_the_value_only():
         (SERIES, {"t": [1, 2, 3], "flux": ([1, 2], 1)}, "2 points, but t has 3"),
         (SERIES, {"t": ([1, 2], [1, 1]), "flux": ([1, 2], 1)}, "with no sigma"),
         (SERIES, {"t": np.array(["2030-01-01"], "M8[D]"), "flux": ([1], 1)}, "t as numbers"),
+        (MOON, xr.Dataset({"libration": 1}, attrs={"units": "km"}), "each variable's attrs"),
         (MOON, 3, "give observations as"),
     ],
 )

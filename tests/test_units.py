@@ -37,6 +37,7 @@ from bayesinv.io.units import conversion, stored_unit
         ("-", "", 1),
         ("adu", "ADU", 1),
         ("SI", "km", 1e-3),
+        ("SI", "g/cm3", 1e-3),
         ("G", "nT", 1e5),
         ("MJ", "kJ", 1e3),
         *(
@@ -106,6 +107,7 @@ def test_a_doubtful_unit_is_refused_and_quoted(typed, wanted):
 
 def test_temperatures_and_arcs():
     assert conversion("°C", "K") == pytest.approx((1, 273.15))
+    assert conversion("SI", "degC") == pytest.approx((1, -273.15))
     assert conversion("degF", "degC") == pytest.approx((5 / 9, -160 / 9))
     assert conversion("arcsec", "km", 2000.0) == pytest.approx((2000 * u.arcsec.to(u.rad), 0))
     assert conversion("m", "km", 2000.0) == (1e-3, 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,11 +54,9 @@ def as_array(given: Any) -> Array:
         return inner._replace(**_stated(getattr(given, "attrs", {})))
     if hasattr(given, "magnitude") and hasattr(given, "units"):  # pint
         return as_array(given.magnitude)._replace(unit=unit_text(given.units))
-    if isinstance(given, list | tuple) and not all(type(x) in (int, float) for x in given):
+    if isinstance(given, list | tuple) and not all(isinstance(x, Real | None) for x in given):
         return _stacked([as_array(item) for item in given])
-    unit = ""
-    if isinstance(given, np.ndarray):  # astropy's quantities and columns are arrays
-        unit = unit_text(getattr(given, "unit", None))
+    unit = unit_text(getattr(given, "unit", getattr(given, "units", None)))  # astropy, unyt, netCDF
     numbers, mask = np.asarray(getattr(given, "unmasked", given)), getattr(given, "mask", False)
     masked = np.broadcast_to(mask, numbers.shape).copy()
     if numbers.dtype.kind == "m":

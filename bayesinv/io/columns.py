@@ -1,8 +1,8 @@
 """Which columns of a table hold a value's error bars, limit flag and unit, told by their names."""
 
+import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +12,7 @@ from bayesinv.core.errors import InputError
 from bayesinv.core.measurements import LowerLimit, UpperLimit
 from bayesinv.io.numbers import MISSING, CellError
 from bayesinv.io.tables import Column, Spellings, normalise
-from bayesinv.io.units import agreed_unit, conversion, is_unit
+from bayesinv.io.units import agreed_unit, fits, is_unit, same_unit
 
 _ERRORS = ["sigma", "\N{GREEK SMALL LETTER SIGMA}", "sig", "err", "error", "unc", "uncertainty"]
 _ERRORS += ["sigmas", "errors", "uncertainties", "1sigma", "errorbar", "stderr", "standarderror"]
@@ -30,7 +30,8 @@ _ROLES = {  # by a name's words, in lower case and run together
         for name in (side, *(error + word for word in words), *(w + error for w in words[:3]))
     },
     **{"uppererr": "plus", "err1": "plus", "err2": "minus"},
-    **dict.fromkeys(["unit", "units"], "unit"),
+    **dict.fromkeys(["unit", "units", "uom", "unitofmeasure", "unitofmeasurement"], "unit"),
+    **dict.fromkeys(["mask", "masked"], "mask"),
     **{error + word: "sigma_unit" for error in _ERRORS for word in ("unit", "units")},
     **dict.fromkeys(["limit", "limits", "lim", "limitflag", "limittype"], "limit"),
     **dict.fromkeys(["upperlimit", "isupperlimit", "uplim", "uplims", "ul"], "upper_limit"),
@@ -38,11 +39,14 @@ _ROLES = {  # by a name's words, in lower case and run together
 }
 _TELLING = {*_ERRORS, "unit", "units", "limit", "lim", "minus", "plus", "lower", "upper"}
 _TELLING |= {"var", "variance", "ivar", "weight", "weights", "cov", "covariance", "ci", "censored"}
+_TELLING |= {"confidence", "percentile", "quantile"}
 _FLAGS = ("limit", "upper_limit", "lower_limit")
 _NO = {*MISSING, "0", "0.0", "false", "f", "no", "n", "=", "detection", "detected", "measured"}
 _YES = {"1", "1.0", "true", "t", "yes", "y"}
 _UPPER = {"<", "<=", "≤", "upper", "upper limit", "upper_limit", "ul"}
 _LOWER = {">", ">=", "≥", "lower", "lower limit", "lower_limit", "ll"}
+_TELLING_CELLS = {*_UPPER, *_LOWER, "sigma"} - {"ul", "ll"}
+_LABELS = set("agtuG")  # as units, these letters are less likely than as names of bands or planets
 _SIGN = re.compile(r"([<≤]|[>≥])=? *(?=[-+.,\d\N{MINUS SIGN}])")
 _ONE_SIGMA = re.compile(r"(?i)±? ?(1|one)[ -]?(s|sigma|sd|\N{GREEK SMALL LETTER SIGMA})")
 
@@ -53,7 +57,7 @@ class Quantity:
 
     value: Column
     others: dict[str, Column] = field(default_factory=dict)
-    """By role: sigma, minus, plus, unit, sigma_unit, limit, upper_limit or lower_limit."""
+    """By role: sigma, minus, plus, unit, sigma_unit, limit, upper_limit, lower_limit, mask."""
 
     @property
     def bars(self) -> list[Column]:
@@ -72,6 +76,10 @@ class Quantity:
         stated = self.others.get("unit" if column is self.value else "sigma_unit")
         if stated is None:
             return heading
+        if self.value.key not in ("value", "values") and not heading:  # one quantity in every row
+            filled = [cell for cell in stated.cells if cell.lower() not in MISSING]
+            if len(stated.cells) > 1 and filled == [stated.cells[0]]:
+                raise InputError(f"only the first row has a {stated.name}; fill it in for each row")
         blank = heading or ("SI" if stated.unit == "SI" else "")
         units = {
             cell: agreed_unit(column.name, heading, cell) if cell.lower() not in MISSING else blank
@@ -80,7 +88,9 @@ class Quantity:
         return [units[cell] for cell in stated.cells]
 
     def adopt(
-        self, columns: Sequence[Column], roles: Collection[str] = ("unit", "sigma_unit", *_FLAGS)
+        self,
+        columns: Sequence[Column],
+        roles: Collection[str] = ("unit", "sigma_unit", *_FLAGS, "mask"),
     ) -> None:
         """Take those of the columns that are named as this quantity's, in one of the ``roles``."""
         for column in columns:
@@ -88,8 +98,12 @@ class Quantity:
                 self.add(role, column)
 
     def limit(self, row: int) -> tuple[str, int]:
-        """A row's value without any < or > in front, and its `Limit.side`, or else 0."""
+        """A row's value, without any < or > and "" if it is masked; and its `Limit.side` or 0."""
         cell = self.value.cells[row]
+        if "mask" in self.others and (flag := self.others["mask"].cells[row]).lower() not in _NO:
+            if flag.lower() not in _YES:
+                raise CellError(f"has the mask {flag!r}; write true to leave a value out", row)
+            return "", 0
         sides = {
             _side(c.cells[row], role, row) for role, c in self.others.items() if role in _FLAGS
         }
@@ -102,7 +116,7 @@ class Quantity:
     def limits(self) -> tuple[Sequence[str], NDArray]:
         """`limit` for every row."""
         cells = self.value.cells
-        if not (self.others.keys() & _FLAGS or re.search("[<>≤≥]", "".join(cells))):
+        if not (self.others.keys() & {*_FLAGS, "mask"} or re.search("[<>≤≥]", "".join(cells))):
             return cells, np.zeros(len(cells), int)
         cells, sides = zip(*map(self.limit, range(len(cells))), strict=True)
         return cells, np.array(sides)
@@ -129,12 +143,14 @@ def role_of(name: str, stem: str = "") -> str | None:
     >>> role_of("flux_err", "flux"), role_of("e_Flux", "flux"), role_of("Units"), role_of("flux")
     ('sigma', 'sigma', 'unit', None)
     """
+    if normalise(stem) not in normalise(name):
+        return None
     name, stem = (
         normalise(re.sub(r"\+$", "plus", re.sub("(?<!/)-$", "minus", name))),
         normalise(stem),
     )
-    if stem and name in (f"e_{stem}", f"d{stem}"):
-        return "sigma"
+    if stem and name in (f"e_{stem}", f"d{stem}", f"l_{stem}"):  # e_ and l_ are CDS's prefixes
+        return "limit" if name[0] == "l" else "sigma"
     rests = [name.removeprefix(stem), name.removesuffix(stem)]
     roles = [_ROLES.get(re.sub("[_.]", "", rest)) for rest in rests if not stem or rest != name]
     return next(filter(None, roles), None)
@@ -198,9 +214,8 @@ def with_suffix_unit(heading: str, units: Mapping[str, str]) -> tuple[str, str]:
         stem, rest = heading[: gap.start()], heading[gap.end() :]
         if (name := spellings.get(stem)) and units[name] and not role_of(rest):
             for unit in (rest, rest.replace("_", " ")):
-                with suppress(InputError):
-                    if is_unit(unit) and conversion(unit, units[name]):
-                        return stem, unit
+                if fits(unit, units[name]):
+                    return stem, unit
     return heading, ""
 
 
@@ -213,16 +228,31 @@ def _words(name: str) -> set[str]:
     return set(re.split(r"[\W_\d]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()))
 
 
-def check_unused_units(columns: Sequence[Column]) -> None:
-    """Refuse to pass over a column of units."""
+def check_unused_units(columns: Sequence[Column], wanted: Collection[str]) -> None:
+    """Refuse to pass over a column of units, told by its name or by its cells.
+
+    ``wanted`` are the units of the quantities that are used. Cells that would change none of those,
+    such as the names of filters, are not units.
+    """
     check_unused([column for column in columns if _words(column.name) & {"unit", "units"}])
+    for column in columns:
+        cells = {cell for cell in column.cells[:200] if cell.lower() not in MISSING}
+        if column.has_numbers or len(cells) > 20 or not all(map(is_unit, cells)):
+            continue
+        for cell, unit in itertools.product(sorted(cells - _LABELS), set(wanted) - {""}):
+            if fits(cell, unit) and not same_unit(cell, unit):
+                raise InputError(
+                    f"the column {column.name!r} seems to hold units, such as {cell!r}; "
+                    "name it as NAME_unit, or remove it"
+                )
 
 
 def check_unused(columns: Sequence[Column]) -> None:
     """Refuse to pass over a column that seems to hold an error bar, a limit flag or a unit."""
     for column in columns:
         cells = {cell.lower() for cell in set(column.cells)} - MISSING
-        if cells and (is_error_or_unit(column.name) or cells & (_UPPER | _LOWER) - {"ul", "ll"}):
+        detections = "detect" in column.key and cells <= _YES | _NO and len(cells) > 1
+        if cells and (is_error_or_unit(column.name) or detections or cells & _TELLING_CELLS):
             raise InputError(
                 f"the column {column.name!r} seems to hold an error bar, a limit or a unit, but of "
                 "no quantity that can be used; name it as NAME_sigma, NAME_minus, NAME_plus, "

@@ -15,9 +15,11 @@ Recogniser = Callable[[list[str]], float]
 _DELIMITERS = (
     ",;\t| "  # spaces last, since a title such as "value and sigma" could pass for a header
 )
-_HEADER_WITHIN = 1000
+_HEADER_WITHIN = 1000  # lines, of 100 characters on average
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's error, as #DIV/0!
 _UNITS_LABEL = re.compile(r"(?i)^(#?)\s*units?\s*[:=]")
+_RULE = re.compile(r"[-=:+ ]+")  # a line under the header, or a row that states no units
+_TOO_FEW = "has too few cells to tell which are empty; put - or nan in each empty one"
 _TOO_MANY = (
     "has more cells than the header. If its numbers contain commas, "
     "put them in quotes or separate the columns with semicolons"
@@ -31,11 +33,12 @@ def read_delimited(lines: list[str], recognise: Recogniser, wanted: str) -> Tabl
     cells: list[str] = []
     numbers: list[int] = []
     comments, faults, first = lines[:start], {}, normalise(headings[0])[:1]
+    short = {}
     reader = _reader(lines[start + 1 :], delimiter, strict=True)
     try:
         for row in reader:
             row, line = [cell.strip() for cell in row], start + 1 + reader.line_num
-            if not any(row):
+            if not any(row) or ((not numbers or "---" in row[0]) and _RULE.fullmatch("".join(row))):
                 continue
             if row[0].startswith("#") and _COMMENT.match(row[0]):
                 comments.append(lines[line - 1])
@@ -47,6 +50,8 @@ def read_delimited(lines: list[str], recognise: Recogniser, wanted: str) -> Tabl
             if len(row) != width:
                 if any(row[width:]):
                     faults[len(numbers)] = _TOO_MANY
+                elif delimiter == " ":
+                    short[len(numbers)] = len(row)
                 row = (row + [""] * width)[:width]
             cells += row
             numbers.append(line)
@@ -54,6 +59,8 @@ def read_delimited(lines: list[str], recognise: Recogniser, wanted: str) -> Tabl
         raise InputError(f"line {start + 1 + reader.line_num}: {error}; check the quotes") from None
     columns = [Column.headed(cell, cells[i::width]) for i, cell in enumerate(headings)]
     table = Table(columns, numbers, faults=faults, comments=comments[:_HEADER_WITHIN])
+    needed = max((i + 1 for i, column in enumerate(columns) if column.has_numbers), default=0)
+    faults |= {row: _TOO_FEW for row, length in short.items() if length < needed}
     _take_unit_rows(table, lines, start, delimiter)
     return table
 
@@ -151,10 +158,11 @@ def _candidates(
     lines: list[str], delimiter: str, recognise: Recogniser
 ) -> Iterator[tuple[tuple[float, ...], int, list[str]]]:
     """Lines that could be the header, with their ranks. A comment ranks below a plain line."""
-    last = _HEADER_WITHIN
+    last, read = _HEADER_WITHIN, 0
     for index, line in enumerate(lines[:_HEADER_WITHIN]):
-        if index > last:
+        if index > last or read > 100 * _HEADER_WITHIN:
             return
+        read += len(line)
         headings = _headings(_split(line, delimiter), delimiter)
         if not (headings and (score := recognise([split_unit(cell)[0] for cell in headings]))):
             continue

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,8 @@ def from_mapping(observed: Mapping[Any, Any], names: Names) -> Measurements:
             places[place] = _place(place, given)
         else:
             measured[str(key)] = given
-    found, remarks = [], []
+    found: list[Points] = []
+    remarks: list[str] = []
     for typed, given in measured.items():
         name, element = names.output(typed)
         shape = expected.shapes.get(name) if element is None else ()
@@ -75,8 +77,8 @@ def _place(name: str, given: Any) -> Array:
 
 
 def _is_unit(item: Any) -> bool:
-    if isinstance(item, str):
-        return not is_number(item)
+    if isinstance(item, str | float):
+        return isinstance(item, str) and not is_number(item)
     return any(kind.__name__ in ("UnitBase", "PlainUnit") for kind in type(item).__mro__)
 
 
@@ -136,12 +138,11 @@ def _series(
     name: str, parts: list[_Given], shape: tuple | None, places: Mapping[str, Array], names: Names
 ) -> Iterator[Points]:
     """The points of each measurement. A list of single numbers is one series, point by point."""
-    values = [as_array(part.value) for part in parts]
-    if len(parts) > 1 and shape != () and not any(value.numbers.ndim for value in values):
-        each = [_points(name, part, value, ()) for part, value in zip(parts, values, strict=True)]
-        yield _placed(_joined(each), (len(parts),), shape, places, names)
+    if len(parts) > 1 and not any(np.ndim(part.value) for part in parts):
+        yield _placed(_joined(name, parts), (len(parts),), shape, places, names)
         return
-    for part, value in zip(parts, values, strict=True):
+    for part in parts:
+        value = as_array(part.value)
         if shape == () and not value.numbers.ndim and np.isnan(value.numbers) and not value.masked:
             raise InputError(f"the value of {name} is nan; give a finite number")
         if shape == () and value.numbers.ndim > 1:
@@ -164,12 +165,9 @@ def _points(name: str, given: _Given, value: Array, size: tuple, repeats: bool =
         _check_labels(value, bar)
         masked |= np.broadcast_to(bar.masked, size) & bool(bar.numbers.ndim)
     numbers = np.where(masked, np.nan, np.broadcast_to(value.numbers, size)).ravel()
-    return Points(
-        name,
-        Stated(numbers, agreed_unit("it", value.unit, unit)),
-        *(Stated(np.broadcast_to(bar.numbers, size).ravel(), bar.unit) for bar in (minus, plus)),
-        limits=np.full(len(numbers), given.side),
-    )
+    below, above = (Stated(np.broadcast_to(b.numbers, size).ravel(), b.unit) for b in (minus, plus))
+    stated = Stated(numbers, agreed_unit("it", value.unit, unit))
+    return Points(name, stated, below, above, np.full(len(numbers), given.side))
 
 
 def _bars(sigma: Any, size: tuple, repeats: bool) -> tuple[Array, Array]:
@@ -197,12 +195,19 @@ def _check_labels(value: Array, other: Array) -> None:
             raise InputError(f"its arrays differ in their {key}; put them in the same order")
 
 
-def _joined(each: list[Points]) -> Points:
-    value, minus, plus = (
-        Stated(np.concatenate([part.numbers for part in parts]), [str(part.unit) for part in parts])
-        for parts in zip(*((one.value, one.minus, one.plus) for one in each), strict=True)
-    )
-    return Points(each[0].name, value, minus, plus, np.concatenate([one.limits for one in each]))
+def _joined(name: str, parts: list[_Given]) -> Points:
+    """Measurements of one number each, as one series."""
+    numbers, units = [], []
+    for part in parts:
+        if isinstance(part.value, Real) and isinstance(part.sigma, Real):  # the quick, usual case
+            numbers.append([part.value, part.sigma, part.sigma])
+            units.append([unit_text(part.unit), "", ""])
+        else:
+            one = _points(name, part, as_array(part.value), ())
+            numbers.append([stated.numbers[0] for stated in (one.value, one.minus, one.plus)])
+            units.append([str(stated.unit) for stated in (one.value, one.minus, one.plus)])
+    value, minus, plus = map(Stated, np.array(numbers, float).T, zip(*units, strict=True))
+    return Points(name, value, minus, plus, np.array([part.side for part in parts]))
 
 
 def _placed(

@@ -11,8 +11,9 @@ import numpy as np
 from bayesinv.core.errors import InputError, located
 from bayesinv.core.measurements import Expected, Measurements
 from bayesinv.io.files import decode, read_bytes
+from bayesinv.io.measurement_datasets import from_dataset
 from bayesinv.io.measurement_mappings import from_mapping
-from bayesinv.io.measurement_tables import HEADER, from_dataset, from_table, header_score
+from bayesinv.io.measurement_tables import HEADER, from_table, header_score
 from bayesinv.io.points import Names
 from bayesinv.io.table_sources import as_table, is_table, parse_table
 

@@ -31,12 +31,12 @@ class Numbers:
     2.44
     """
 
-    def __init__(self, cells: Collection[str]) -> None:
-        self._marks = {"."}
-        if any("," in cell for cell in cells):
-            marked = map(_tidy, filter(is_number, cells))
-            plain = "".join(cell for cell in marked if not _GROUPED.fullmatch(cell))
-            self._marks = {mark for mark in ".," if mark in plain} or {"."}
+    def __init__(self, *columns: Collection[str]) -> None:
+        def shown(mark: str) -> bool:
+            cells = (_tidy(cell) for column in columns for cell in column if mark in cell)
+            return any(mark in c and is_number(c) and not _GROUPED.fullmatch(c) for c in cells)
+
+        self._marks = {"."} if not shown(",") else {",", "."} if shown(".") else {","}
 
     def __call__(self, cell: str) -> float:
         text = _tidy(cell)

@@ -74,14 +74,13 @@ class Names:
 
     def find(self, typed: str) -> tuple[str, int | None] | None:
         """The output that is meant, and the element if one is named, as in ``y[3]``."""
-        name = self._outputs.get(typed)
-        if name and (name == typed or not self.expected.any_output):  # which may have A beside a
-            return name, None
         if (element := _ELEMENT.fullmatch(typed)) and (name := self._outputs.get(element[1])):
             shape = self.expected.shapes[name]
             if shape and int(element[2]) < math.prod(shape):
                 return name, int(element[2])
-        return None
+        name = self._outputs.get(typed)
+        # Outputs that are not known yet may differ from a known name only in case.
+        return (name, None) if name and (name == typed or not self.expected.any_output) else None
 
     def output(self, typed: str) -> tuple[str, int | None]:
         """As `find`, but an unknown name is refused unless the problem takes any."""
@@ -150,22 +149,27 @@ def _labels(points: Points, expected: Expected, remarks: list[str]) -> list[str]
     return [f"{name}[{element}]" for element in elements.tolist()]
 
 
+def nearest(given: NDArray, grid: NDArray) -> tuple[NDArray, NDArray]:
+    """The element of a grid that is nearest to each value, and whether the value is at it."""
+    order = np.argsort(grid := np.ravel(grid).astype(float), kind="stable")
+    ranked = grid[order]
+    rank = np.searchsorted((ranked[1:] + ranked[:-1]) / 2, given).clip(max=len(grid) - 1)
+    # A file may round the grid's values, but only by a small part of the grid's spacing.
+    gaps = np.diff(ranked, prepend=-np.inf, append=np.inf)
+    spacing = np.minimum(gaps[1:], gaps[:-1])[rank]
+    slack = np.minimum(0.01 * spacing, 1e-3 * np.maximum(abs(given), 1e-6 * abs(grid).max()))
+    return order[rank], abs(given - ranked[rank]) <= slack
+
+
 def _on_grid(points: Points, axis: str, unit: str, values: NDArray) -> NDArray:
     """The element of the model's grid at which each point was taken."""
     given, grid = _in_unit(points, points.places[axis], axis, unit), np.ravel(values).astype(float)
-    order = np.argsort(grid, kind="stable")
-    ranked = grid[order]
-    nearest = np.searchsorted((ranked[1:] + ranked[:-1]) / 2, given).clip(max=len(grid) - 1)
-    gaps = np.diff(ranked, prepend=-np.inf, append=np.inf)
-    if (gaps == 0).any():  # the grid repeats a value, so only the order can tell its points apart
-        if len(given) == len(grid) and np.allclose(given, grid, rtol=1e-6, atol=0):
+    if len(np.unique(grid)) < len(grid):  # only the order can tell its points apart
+        if len(given) == len(grid) and np.allclose(given, grid, rtol=1e-9, atol=0):
             return np.arange(len(grid))
         raise InputError(f"the model repeats values of {axis}; give its rows in the model's order")
-    # A file may round the grid's values, but only by a small part of the grid's spacing.
-    spacing = np.minimum(gaps[1:], gaps[:-1])[nearest]
-    slack = np.minimum(0.01 * spacing, 1e-3 * np.maximum(abs(given), 1e-6 * abs(grid).max()))
-    elements = order[nearest]
-    wrong = ~(abs(given - ranked[nearest]) <= slack)
+    closest, right = nearest(given, grid)
+    elements, wrong = closest, ~right
     if points.elements is not None:  # named elements need no place, but must agree with one
         wrong, elements = (
             (wrong | (elements != points.elements)) & ~np.isnan(given),
@@ -176,7 +180,7 @@ def _on_grid(points: Points, axis: str, unit: str, values: NDArray) -> NDArray:
             point,
             f"the model does not predict this point of {points.name} at {axis} = "
             f"{given[point]:.10g} {unit}".rstrip()
-            + f"; the nearest on its grid is {ranked[nearest[point]]:.10g}",
+            + f"; the nearest on its grid is {grid[closest[point]]:.10g}",
         )
     return elements
 

@@ -16,7 +16,7 @@ from bayesinv.io.delimited import Recogniser, read_delimited
 from bayesinv.io.tables import Column, Table
 from bayesinv.io.units import unit_text
 
-_IPAC = re.compile(r"(?:(?:\\.*|[ \t]*)\n)*(?:\|.*\n){1,4}(?:[ \t]*\n)*[^|\n]+(?:\n|$)")
+_IPAC = re.compile(r"(?:(?:\\.*|[ \t]*)\n){0,5000}+(?:\|.*\n){1,4}(?:[ \t]*\n){0,9}[^|\n]+(?:\n|$)")
 
 
 def parse_table(text: str, recognise: Recogniser, wanted: str) -> Table:
@@ -116,6 +116,7 @@ def _cells(values: Any) -> list[str]:
 
 
 def _through_astropy(kind: str, content: Any, **options: Any) -> Table:
+    from astropy.table import Column as AstropyColumn
     from astropy.table import Table as AstropyTable
 
     try:
@@ -124,6 +125,9 @@ def _through_astropy(kind: str, content: Any, **options: Any) -> Table:
     except Exception as error:  # its readers raise errors of many kinds
         reason = str(error).partition("\n")[0][:200]
         raise InputError(f"is not a whole {kind} table ({reason}); save it again") from None
+    for column in source.itercols():
+        if isinstance(column, AstropyColumn) and str(column.unit) == "":
+            column.unit = None  # an empty field in a header states nothing
     table = as_table(source)
     table.comments = [str(comment) for comment in source.meta.get("comments", ())]
     return table

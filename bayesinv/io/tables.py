@@ -1,12 +1,10 @@
-"""Delimited text as people save it: any common separator, titles, comments, decimal commas."""
+"""A table as columns of text with their units, the spelling of names, and CSV output."""
 
 import csv
-import io
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, lru_cache
 
 from numpy.typing import NDArray
 
@@ -15,33 +13,13 @@ from bayesinv.io.files import PathLike, atomic
 from bayesinv.io.numbers import MISSING, CellError, Numbers, is_number
 from bayesinv.io.units import agreed_unit
 
-_DELIMITERS = ",;\t| "
-_HEADER_WITHIN = 1000
-_BARE_ERRORS = {"err", "erru", "errd", "errup", "errdn", "errdown"}
-_SAMPLE = 1000
 _WITH_UNIT = re.compile(  # y[3] is an element of y, but k2 [1] has the unit 1
     r"([^\[(/]+?(?:\[\d+\])?)\s*(?:(?:(?<=\s)\[|\[(?!\d+\]))(.*)\]|\((.*)\)|/(.+))"
 )
 _FUNCTION = re.compile(r"(?i)(?:log\d*|ln|exp|sqrt|sin|cos|tan|abs|re|im|real|imag)\(")
-_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's error, as #DIV/0!
 
 
-class Row(NamedTuple):
-    line: int
-    cells: dict[str, str]
-    fault: str = ""
-    """Why its cells cannot be matched to the columns, if they cannot."""
-
-    @classmethod
-    def of(cls, line: int, header: Sequence[str], cells: Sequence[str]) -> "Row":
-        fault = (
-            "has more cells than the header. If its numbers contain commas, "
-            "put them in quotes or separate the columns with semicolons"
-        )
-        named = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
-        return cls(line, named, fault if any(cells[len(header) :]) else "")
-
-
+@lru_cache(maxsize=2**14)
 def normalise(name: str) -> str:
     """A name without its case or separators.
 
@@ -147,64 +125,14 @@ class Table:
 
     @cached_property
     def number(self) -> Numbers:
-        """Reads one cell. The first rows show the table's decimal mark."""
-        return Numbers([cell for column in self.columns for cell in column.cells[:_SAMPLE]])
+        """Reads one cell. The table's numbers together show its decimal mark."""
+        return Numbers(*(column.cells for column in self.columns if column.has_numbers))
 
     def numbers(self, column: Column, missing: Collection[str] = MISSING) -> NDArray:
         try:
             return self.number.column(column.cells, missing)
         except CellError as error:
             raise InputError(f"{self.place(error.row)}: {column.name}: {error}") from None
-
-
-def read_rows(
-    text: str, signatures: Sequence[Sequence[str]], aliases: Mapping[str, str]
-) -> list[Row]:
-    """The rows under the first line that names every column of one of the ``signatures``.
-
-    A bare error column such as ``err`` is named after the value that it follows: ``mass+1``.
-    """
-    lines = io.StringIO(text, newline=None).readlines()
-    start, delimiter, names = _find_header(lines, signatures, aliases)
-    header, value, since = [], "", 0
-    for name in names:
-        value, since = (value, since + 1) if name in _BARE_ERRORS else (name, 0)
-        header.append(f"{value}+{since}" if since else name)
-    for name in {name for name in header if name and header.count(name) > 1}:
-        raise InputError(f"line {start + 1}: two columns are named {name}; remove one")
-    rows = []
-    reader = _reader(lines[start + 1 :], delimiter)
-    try:
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            repeated = _names(cells[:2], aliases) == names[:2]
-            if any(cells) and not _COMMENT.match(cells[0]) and not repeated:
-                rows.append(Row.of(start + 1 + reader.line_num, header, cells))
-    except csv.Error as error:
-        raise InputError(f"line {start + 1 + reader.line_num}: {error}; check the quotes") from None
-    return rows
-
-
-def _reader(lines: list[str], delimiter: str) -> "csv._reader":  # type: ignore[name-defined]
-    if delimiter == " ":
-        lines = [" ".join(line.split()) for line in lines]
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=len(lines) > 1)
-
-
-def _names(cells: list[str], aliases: Mapping[str, str]) -> list[str]:
-    return [aliases.get(name, name) for name in map(normalise, cells)]
-
-
-def _find_header(
-    lines: list[str], signatures: Sequence[Sequence[str]], aliases: Mapping[str, str]
-) -> tuple[int, str, list[str]]:
-    # Spaces come last, since a title such as "observable value and sigma" would pass for a header.
-    for delimiter in _DELIMITERS:
-        for index, line in enumerate(lines[:_HEADER_WITHIN]):
-            header = _names(next(_reader([line.lstrip("# ")[:100_000]], delimiter), []), aliases)
-            if len(header) > 1 and any(set(required) <= set(header) for required in signatures):
-                return index, delimiter, header
-    raise InputError(f"has no header that names the columns {', '.join(signatures[-1])}")
 
 
 def write_rows(

@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 from bayesinv.core.errors import InputError
 from bayesinv.io.numbers import CellError
 
+DOUBTED = " (by a comment)"
+"""Ends a unit that prose only suggests. It is refused if it would change the numbers."""
 _NONE = {"-", "--", "---", "1", "none", "dimensionless", "unitless", "n/a", "na"}
 _DEFINITIONS = [
     "jupiter_mass = 1.89813e27 kg",
@@ -80,6 +82,8 @@ def conversion(given: str, wanted: str, radius: float | None = None) -> tuple[fl
     >>> round(conversion("g/cm3", "kg/m3")[0], 6)
     1000.0
     """
+    if given.endswith(DOUBTED):
+        return _unchanged(given.removesuffix(DOUBTED), wanted, radius)
     given, wanted = _tidy(given), _tidy(wanted)
     pure = wanted.lower() in {"", *_NONE}
     if given in ("", wanted) or (pure and given.lower() in _NONE):
@@ -88,19 +92,21 @@ def conversion(given: str, wanted: str, radius: float | None = None) -> tuple[fl
     if not goals and given.lower() == wanted.lower() and not re.search(r"(?i)\b[mp]", given):
         return 1.0, 0.0  # a unit of the user's own, with no prefix that case could change
     if given == "SI" and goals and not _angles(goals[0][1]):  # SI allows degrees beside radians
-        return 1 / _registry().Quantity(goals[0][0], goals[0][1]).to_base_units().magnitude, 0.0
+        return _between((1.0, _registry().get_base_units(goals[0][1])[1]), goals[0]) or (1.0, 0.0)
     for any_case in (False, True):
-        fits = {
+        found = {
             f"{fit[0]:.9g} {fit[1]:.9g}": (source[1], fit)
             for source in _readings(given, any_case)
             for goal in goals
-            if (fit := _between(source, goal) or _arc(source, radius))
+            # A small factor, as in "sigma (95%)" or "error (2s)", is no part of a unit.
+            if (source[0] == 10 or not 1 < source[0] < 100)
+            and (fit := _between(source, goal) or _arc(source, radius))
         }
-        if len(fits) == 1:
-            return next(iter(fits.values()))[1]
-        if fits:
+        if len(found) == 1:
+            return next(iter(found.values()))[1]
+        if found:
             raise InputError(
-                f"the unit {given!r} could be {' or '.join(str(unit) for unit, _ in fits.values())}"
+                f"the unit {given!r} could be {' or '.join(str(unit) for unit, _ in found.values())}"
                 "; write it with the right capitals, or in full"
             )
     if pure:
@@ -109,6 +115,15 @@ def conversion(given: str, wanted: str, radius: float | None = None) -> tuple[fl
             "give a pure number, or state the model's unit in the problem's units"
         )
     raise InputError(f"the unit {given!r} does not fit; give it in {wanted} or a unit of that kind")
+
+
+def _unchanged(suggested: str, wanted: str, radius: float | None) -> tuple[float, float]:
+    if fits(suggested, wanted, radius) and not same_unit(suggested, wanted):
+        raise InputError(
+            f"a comment suggests the unit {suggested!r}; state the unit in the column's heading, "
+            f"as in [{wanted or 1}]"
+        )
+    return 1.0, 0.0
 
 
 def convert(
@@ -139,9 +154,17 @@ def is_unit(text: str) -> bool:
     return bool(_NAME.search(text)) and any(True for _ in _readings(_tidy(text), True))
 
 
+def fits(given: str, wanted: str, radius: float | None = None) -> bool:
+    """Whether the text is a unit that can be converted to ``wanted``."""
+    try:
+        return is_unit(given) and bool(conversion(given, wanted, radius))
+    except InputError:
+        return False
+
+
 def same_unit(first: str, second: str) -> bool:
     try:
-        scale, offset = conversion(first or "1", second)
+        scale, offset = conversion(first or "1", second.removesuffix(DOUBTED))
     except InputError:
         return False
     return math.isclose(scale, 1, rel_tol=1e-9) and offset == 0
@@ -149,6 +172,8 @@ def same_unit(first: str, second: str) -> bool:
 
 def agreed_unit(name: str, first: str, second: str) -> str:
     """The one unit of a quantity for which two places may each state one."""
+    if first and second and DOUBTED in first + second:
+        return second if DOUBTED in first else first
     if first and second and not same_unit(first, second):
         raise InputError(f"{name} is given in both {first!r} and {second!r}; state one unit")
     return first or second

@@ -16,6 +16,7 @@ from bayesinv.io.arrays import WithUnit
 from bayesinv.io.columns import (
     Quantity,
     check_unused,
+    check_unused_units,
     gather,
     is_error_or_unit,
     role_of,
@@ -179,6 +180,7 @@ def plain_quantities(
             and not any(other.name and role_of(column.name, other.name) for other in left)
         ]
     )
+    check_unused_units([c for c in left if "unit" not in c.key], [units[name] for name in values])
     return dict(zip(values, found, strict=True))
 
 
@@ -222,8 +224,9 @@ def reader(
 def _read(
     table: Table, quantity: Quantity, units: Mapping[Column, Any], implied: str, row: int
 ) -> Reading:
-    def part(column: Column | None, cell: str = "") -> tuple[float, str]:
-        if column is None or (cell := cell or column.cells[row]).lower() in _BLANK:
+    def part(column: Column | None, cell: str | None = None) -> tuple[float, str]:
+        cell = column.cells[row] if column and cell is None else cell
+        if not (column and cell) or cell.lower() in _BLANK:
             return math.nan, ""
         return table.number(cell), unit if isinstance(unit := units[column], str) else unit[row]
 

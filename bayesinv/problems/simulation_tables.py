@@ -68,22 +68,30 @@ def _from_table(
     if not table.rows:
         raise InputError("has no rows; give one for each simulation")
     spellings, stated = Spellings([*units, *prior.labels]), {}
-    rest = [column for column in table.columns if column.name]
-    for column in list(rest):
+    named, used = [column for column in table.columns if column.name], set()
+    of_units = [column for column in named if "unit" in column.key]
+    for column in named:
         name = spellings.get(column.name) or spell(_output_name(column))
-        if name in prior.labels or any(map(is_number, column.cells)):
+        if name in prior.labels or any(map(_is_quantity, column.cells)):
             if name in stated:
                 raise InputError(f"two columns are named {name}; remove one")
             column.name = name
             quantity = Quantity(column)
-            quantity.adopt(table.columns, roles=["unit"])
-            rest = [other for other in rest if other not in (column, *quantity.others.values())]
+            quantity.adopt(of_units, roles=["unit"])
+            used |= {column, *quantity.others.values()}
             values = table.numbers(column, () if name in prior.labels else _FAILED)
             stated[name] = np.asarray(values), quantity.units(column)
-    check_unused_units(rest)
+    rest = [column for column in table.columns if column not in used and any(column.cells)]
+    check_unused_units(rest, units.values())
     for column in rest:
         _log.warning("the table's column %s has no numbers, so it is not used", column.name)
     return stated
+
+
+def _is_quantity(cell: str) -> bool:
+    """A number, or one followed by a unit, which is then refused and not passed over."""
+    number, _, unit = cell.partition(" ")
+    return is_number(cell) or (is_number(number) and is_unit(unit))
 
 
 def _output_name(column: Column) -> str:

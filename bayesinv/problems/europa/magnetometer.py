@@ -99,7 +99,7 @@ def _samples(text: str) -> tuple[NDArray, NDArray]:
         values, units = table.numbers(column), quantity.units(column)
         with located(column.name):
             components.append(_in_own_units(column.name, values, units))
-    check_unused_units(rest)
+    check_unused_units(rest, _UNITS.values())
     times = np.empty(len(table.rows))
     for row, cell in enumerate(stamps.cells):
         try:

@@ -177,7 +177,7 @@ def _archive_readers(
                 continue
             quantity.adopt(table.columns)
             readers.setdefault(name, []).append(reader(table, quantity, units[name], choice.unit))
-    check_unused_units([column for column in table.columns if role_of(column.name)])
+    check_unused_units([column for column in table.columns if role_of(column.name)], ())
     return readers
 
 
