@@ -258,6 +258,7 @@ def test_several_outputs_and_names_that_differ_only_in_case(read):
     expected = Expected({}, {"t": ""}, inputs=("t",), any_output=True)
     for text in ("t,T,T_err,v,v_err\n1,2,3,4,5", "t,T,err,v,err\n1,2,3,4,5"):
         check(read(expected, text), "T v", [2, 4], [3, 5], t=1)
+    check(read(expected, "t,v,err,airmass\n1,2,3,4"), "v", 2, 3, t=1)
 
 
 def test_a_column_named_like_a_parameter_and_columns_of_flags(read):

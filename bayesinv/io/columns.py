@@ -237,7 +237,8 @@ def check_unused_units(columns: Sequence[Column], wanted: Collection[str]) -> No
     check_unused([column for column in columns if _words(column.name) & {"unit", "units"}])
     for column in columns:
         cells = {cell for cell in column.cells[:200] if cell.lower() not in MISSING}
-        if column.has_numbers or len(cells) > 20 or not all(map(is_unit, cells)):
+        brief = len(cells) <= 20 and all(len(cell) <= 20 for cell in cells)
+        if column.has_numbers or not brief or not all(map(is_unit, cells)):
             continue
         for cell, unit in itertools.product(sorted(cells - _LABELS), set(wanted) - {""}):
             if fits(cell, unit) and not same_unit(cell, unit):

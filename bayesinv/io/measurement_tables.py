@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from bayesinv.io.columns import (
     check_unused,
     check_unused_units,
     gather,
+    is_error_or_unit,
     role_of,
     take_suffix_units,
     with_suffix_unit,
@@ -166,11 +168,12 @@ def value_columns(columns: Sequence[Column], names: Names) -> dict[Column, tuple
     if not any(shapes.get(name) != () for name, _ in outputs.values()):
         rest = [c for c in columns if c.name and c not in outputs and not role_of(c.name)]
         generic = [column for column in rest if column.key in ("y", *_VALUE)]
-        numeric = [column for column in rest if column.has_numbers]
+        numeric = [c for c in rest if c.has_numbers and not is_error_or_unit(c.name)]
+        before_bar = [a for a, b in pairwise(columns) if a in numeric and role_of(b.name)]
         if len(generic) == len(series) == 1:
             outputs[generic[0]] = series[0], None
         elif names.expected.any_output and not outputs:
-            outputs = {column: (column.name, None) for column in generic or numeric}
+            outputs = {column: (column.name, None) for column in generic or before_bar or numeric}
     if any(shapes.get(name) != () for name, _ in outputs.values()):
         for column, (name, _) in list(outputs.items()):  # in x,y,sigma, x is no measured parameter
             bare = not any(role_of(other.name, column.name) for other in columns)

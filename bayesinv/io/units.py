@@ -105,9 +105,10 @@ def conversion(given: str, wanted: str, radius: float | None = None) -> tuple[fl
         if len(found) == 1:
             return next(iter(found.values()))[1]
         if found:
+            meanings = " or ".join(str(unit) for unit, _ in found.values())
             raise InputError(
-                f"the unit {given!r} could be {' or '.join(str(unit) for unit, _ in found.values())}"
-                "; write it with the right capitals, or in full"
+                f"the unit {given!r} could be {meanings}; write it with the right capitals, "
+                "or in full"
             )
     if pure:
         raise InputError(
