@@ -359,6 +359,8 @@ def test_a_table_of_simulations_is_converted_and_names_its_outputs_units(tmp_pat
         InputError, match="a: the unit 'm' does not fit, since the problem states no"
     ):
         read_simulation_table(path, Prior({"a": Uniform(0, 1)}), {})
+    path.write_text("# made from heat in kW\na,heat\n1,2")
+    assert read_simulation_table(path, prior, {})[1]["heat"] == ""
     path.write_text("a,y\n1,2 W")
     with pytest.raises(InputError, match="line 2: y: '2 W' is not"):
         read_simulation_table(path, prior, {})

@@ -16,7 +16,7 @@ from bayesinv.io.files import read_text
 from bayesinv.io.numbers import MISSING, is_number
 from bayesinv.io.table_sources import as_table, is_table, parse_table
 from bayesinv.io.tables import Column, Spellings, Table, normalise
-from bayesinv.io.units import convert, is_unit
+from bayesinv.io.units import DOUBTED, convert, is_unit
 
 MAX_BYTES = 200_000_000
 _FAILED = {*MISSING, "inf", "-inf"}
@@ -46,7 +46,8 @@ def read_simulation_table(
     for name, (values, unit) in stated.items():
         quantity = name if name in units else name.partition("[")[0]
         if quantity not in prior.names and not units.get(quantity):
-            units[quantity] = unit if isinstance(unit, str) else next(filter(None, unit), "")
+            first = unit if isinstance(unit, str) else next(filter(None, unit), "")
+            units[quantity] = "" if first.endswith(DOUBTED) else first
         with located(name):
             columns[name] = convert(values, unit, units.get(quantity, ""))
     return columns, units
