@@ -40,8 +40,21 @@ def _floored(log_likelihood):
     return lambda cube: np.maximum(log_likelihood(cube), _FLOOR)
 
 
-def emcee(log_likelihood, d, seed, walkers=None, moves=None, burn=None, thin=None, steps=200):
-    """Differential evolution with 4 walkers a parameter, and at least 32.
+def emcee(log_likelihood, d, seed):
+    """`_ensemble`, with 4 walkers a parameter and at least 32."""
+
+    def log_posterior(cube):
+        inside, density = (abs(cube - 0.5) < 0.5).all(axis=1), np.full(len(cube), -np.inf)
+        if inside.any():
+            density[inside] = _floored(log_likelihood)(cube[inside])
+        return density
+
+    random = np.random.RandomState(seed)
+    return _ensemble(log_posterior, random.rand(max(32, 4 * d), d), random)
+
+
+def _ensemble(log_posterior, first, random, moves=None, burn=None, thin=None, steps=200):
+    """emcee with differential evolution, from the walkers ``first``.
 
     ``moves`` pairs step sizes with their shares. By default 80% are ter Braak's 2.38 / sqrt(2 d),
     10% a quarter of that, and 10% are 1, which jumps between modes. It restarts twice from its
@@ -53,18 +66,12 @@ def emcee(log_likelihood, d, seed, walkers=None, moves=None, burn=None, thin=Non
     from emcee.autocorr import integrated_time
     from emcee.moves import DEMove
 
-    def log_posterior(cube):
-        inside, density = (abs(cube - 0.5) < 0.5).all(axis=1), np.full(len(cube), -np.inf)
-        if inside.any():
-            density[inside] = _floored(log_likelihood)(cube[inside])
-        return density
-
-    walkers, thin, usual = walkers or max(32, 4 * d), thin or d, 2.38 / np.sqrt(2 * d)
+    walkers, d = first.shape
+    thin, usual = thin or d, 2.38 / np.sqrt(2 * d)
     moves = moves or ((usual, 0.8), (usual / 4, 0.1), (1.0, 0.1))
     moves = [(DEMove(gamma0=size), share) for size, share in moves]
     sampler = EnsembleSampler(walkers, d, log_posterior, moves=moves, vectorize=True)
-    random = np.random.RandomState(seed)
-    state = State(random.rand(walkers, d), random_state=random.get_state())
+    state = State(first, random_state=random.get_state())
     for _ in range(2):
         state = sampler.run_mcmc(state, burn or 25 * d, store=False, skip_initial_state_check=True)
         better = np.tile(np.argsort(state.log_prob)[walkers // 2 :], 2)
@@ -223,13 +230,21 @@ ON_GANYMEDE = {
 
 
 def on_target(name, target, seed, **settings):
-    """A peer's draws of every parameter of a bayesinv `Target`, as ``(parameters, draws)``."""
+    """A peer's draws of every parameter of a bayesinv `Target`, as ``(parameters, draws)``.
+
+    emcee needs no cube, and does better in the prior's own coordinates, from draws of the prior.
+    """
     prior = target.prior
 
-    def coordinates(cube):
+    def from_cube(cube):
         return prior.from_unbounded(ndtri(np.clip(cube.T, 1e-15, 1 - 1e-15)))
 
-    answers = start(
-        name, lambda cube: target(coordinates(cube))[1], prior.dimension, seed, **settings
-    )
-    return (np.array(list(prior.parameters(coordinates(a.draws)).values())) for a in answers)
+    if name == "emcee":
+        first = prior.sample_coordinates(settings.pop("walkers"), seed).T
+        random = np.random.RandomState(seed)
+        answers = _ensemble(lambda x: sum(target(x.T.copy())), first, random, **settings)
+        coordinates = (answer.draws.T for answer in answers)
+    else:
+        answers = start(name, lambda u: target(from_cube(u))[1], prior.dimension, seed, **settings)
+        coordinates = (from_cube(answer.draws) for answer in answers)
+    return (np.array(list(prior.parameters(x).values())) for x in coordinates)

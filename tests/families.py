@@ -202,7 +202,7 @@ def as_problem(case):
         x = np.stack([parameters[name] for name in prior], axis=-1)
         return case.log_likelihood(np.atleast_2d(x)).reshape(x.shape[:-1])
 
-    return bayesinv.likelihood_problem(prior, log_likelihood)
+    return bayesinv.likelihood_problem(prior, log_likelihood, batched=True)
 
 
 class Score(NamedTuple):
