@@ -23,7 +23,7 @@ _HOMES = {
     "execution.simulation_files": ["simulate"],
     "io.draws": ["prior_from"],
     "workflows.catalogue": ["catalogue"],
-    "problems.catalogues": ["read_catalogue"],
+    "problems.catalogue_files": ["read_catalogue"],
     "workflows.calibrate": ["calibrate"],
     "workflows.compare": ["compare"],
     "workflows.degeneracy": ["degeneracy"],

@@ -1,5 +1,6 @@
 """Reference data and problems with known answers."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -99,3 +100,25 @@ def train_all(problem, folder, kinds=("emulator", "npe", "mdn", "dropout")):
         extra = {"npe": {"components": 2}, "mdn": {"components": 4}}.get(kind, {})
         bayesinv.train(problem, kind, out=folder, **SMALL, **extra)
     return folder
+
+
+def assert_right(result, name, exact, allowed=0.05):
+    """Trusted, and within a KS distance of a scipy distribution or a cumulative function.
+
+    The same draws, moved by half their spread, are the negative control.
+    """
+    assert result.attrs["verdict"] == "trusted", result.attrs["verdict_reasons"]
+    found, cdf = draws(result, name), getattr(exact, "cdf", exact)
+    assert scipy.stats.kstest(found, cdf).statistic < allowed
+    assert scipy.stats.kstest(found + 0.5 * found.std(), cdf).statistic > 0.1
+
+
+def quadrature(log_likelihood, *ranges, points=400):
+    """For uniform priors on these ranges: each marginal's cumulative function, and log evidence."""
+    edges = [np.linspace(*ends, points + 1) for ends in ranges]
+    grid = log_likelihood(*np.meshgrid(*((x[1:] + x[:-1]) / 2 for x in edges), indexing="ij"))
+    mass, cdfs = np.exp(grid - grid.max()), []
+    for axis, x in enumerate(edges):
+        marginal = np.moveaxis(mass, axis, 0).reshape(points, -1).sum(axis=1) / mass.sum()
+        cdfs.append(functools.partial(np.interp, xp=x, fp=np.r_[0, marginal.cumsum()]))
+    return *cdfs, grid.max() + np.log(mass.mean())

@@ -48,7 +48,7 @@ def test_a_catalogue_agrees_with_inverting_each_planet(command, tmp_path, giant)
 def test_an_interrupted_catalogue_resumes(tmp_path, giant, monkeypatch):
     rows = "".join(f"p{i},{1 + i / 10},0.2,1.2,0.1\n" for i in range(7))
     (tmp_path / "t.csv").write_text("name,mass,mass_sigma,radius,radius_sigma\n" + rows)
-    solve, calls = cataloguing.by_shared_simulations, []
+    solve, calls = cataloguing.solve_row, []
 
     def failing(*arguments):
         calls.append(1)
@@ -57,7 +57,7 @@ def test_an_interrupted_catalogue_resumes(tmp_path, giant, monkeypatch):
         return solve(*arguments)
 
     monkeypatch.setattr(cataloguing, "_BLOCK", 3)
-    monkeypatch.setattr(cataloguing, "by_shared_simulations", failing)
+    monkeypatch.setattr(cataloguing, "solve_row", failing)
     with pytest.raises(KeyboardInterrupt):
         bayesinv.catalogue(giant, tmp_path / "t.csv", tmp_path / "a", draws=1000, workers=1)
     assert not (tmp_path / "a/catalogue.nc").exists()

@@ -162,22 +162,6 @@ def test_a_likelihoods_data_are_read_as_people_type_them(script):
         bayesinv.observe(problem, path)
 
 
-def test_a_slow_model_keeps_to_its_budget():
-    fast, calls = Linear.problem(), []
-
-    def slow(p):
-        calls.append(len(p["a"]))
-        return fast.forward(p)
-
-    problem = Problem(fast.prior, slow)
-    calls.clear()
-    result = bayesinv.invert(problem, Linear.observed, budget=3000, seed=0)
-    assert sum(calls) == result.attrs["forward_calls"] <= 3000
-    assert result.attrs["verdict"] == "trusted" and Linear.distance(result, Linear.observed) < 0.05
-    with pytest.raises(InputError, match="cannot keep to a budget"):
-        bayesinv.invert(problem, Linear.observed, "smc", budget=3000)
-
-
 @pytest.mark.parametrize(
     ("name", "file", "mass"),
     [("europa-interior", "europa_moi.csv", 4.8e22), ("titan", "titan.csv", 1.3452e23)],

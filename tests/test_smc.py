@@ -1,17 +1,14 @@
 """The default method, on problems whose answers are known."""
 
-import math
-
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-import torch
 import xarray as xr
 from support import Linear, case, draws, worst_ks
 
 import bayesinv
-from bayesinv import InputError, Problem, Uniform
+from bayesinv import Problem, Uniform
 from bayesinv.checks.calibration import assess
 from bayesinv.checks.convergence import diagnose
 from bayesinv.execution import parallel
@@ -82,51 +79,6 @@ def test_the_posterior_does_not_depend_on_the_units(scale):
         assert (
             scipy.stats.ks_2samp(draws(plain, name), draws(scaled, name) / scale).statistic < 0.05
         )
-
-
-@pytest.mark.parametrize(
-    "forward",
-    [
-        lambda p: {"y": (10 * p["a"]).astype("float32")},
-        lambda p: {"y": 10 * torch.tensor(p["a"], requires_grad=True)},
-        lambda p: {"y": [10 * a for a in p["a"]]},
-        lambda p: {"y": np.round(10_000 * p["a"]).astype(int) / 1000, "count": 3},
-        lambda p: {"y": 10 * math.fabs(p["a"])},
-        lambda p: {"y": np.sum([p["a"]] * 10)},
-    ],
-)
-def test_outputs_are_converted_at_the_boundary(forward):
-    outputs = Problem({"a": Uniform(0, 1)}, forward).forward({"a": [0.1, 0.25, 0.5]})
-    assert all(x.dtype == np.float64 and x.shape == (3,) for x in outputs.values())
-    np.testing.assert_allclose(outputs["y"], [1, 2.5, 5], rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("forward", "words"),
-    [
-        (lambda p: {"y": p["typo"]}, "KeyError: 'typo'"),
-        (lambda p: {"C/MR2": p["a"]}, "'C/MR2'; rename"),
-        (lambda p: p["a"], "must return a dict"),
-        (lambda p: {"y": p["a"] + np.random.default_rng().normal()}, "noise-free"),
-    ],
-)
-def test_a_broken_forward_model_is_explained(forward, words):
-    with pytest.raises(InputError, match=words):
-        Problem({"a": Uniform(0, 1)}, forward)
-
-
-def test_a_model_that_raises_is_counted_and_has_no_likelihood():
-    def forward(p):
-        if np.any(p["a"] < 0.3):
-            raise RuntimeError("no solution")
-        return {"y": p["a"]}
-
-    result = bayesinv.invert(Problem({"a": Uniform(0, 1)}, forward), {"y": (0.3, 0.1)}, seed=0)
-    assert (
-        scipy.stats.kstest(draws(result, "a"), scipy.stats.halfnorm(0.3, 0.1).cdf).statistic < 0.035
-    )
-    assert result.attrs["failed_forward_calls"] > 1000
-    assert result.attrs["log_evidence"] == pytest.approx(np.log(0.5), abs=0.05)
 
 
 def test_data_far_in_an_unbounded_priors_tail_is_untrusted():

@@ -85,6 +85,11 @@ def resample(
     return found
 
 
+def survey_calls(prior: Prior) -> int:
+    """The most calls that `survey` makes on exact draws, with those that check its batches."""
+    return (_SURVEYED + 10) * (len(prior.free) + 1) + 400
+
+
 def survey(
     target: Target,
     coordinates: NDArray,

@@ -141,6 +141,15 @@ class Likelihood:
             total += each.noise.log_density(bars, noise, unknowns)
         return float(total.min() - 10 - np.sqrt(len(self.rows)))
 
+    def points_as_gaussian(self, names: tuple[str, ...]) -> GaussianData:
+        """Every point, repeats too, under these names. It needs `fixed_noise` and no limits."""
+        whitening = self.whiten(np.diag(self.sigmas))
+        covariance = np.linalg.inv(whitening.T @ whitening + 1e-10 * np.eye(len(names)))
+        sizes = np.sqrt(np.diag(covariance))
+        return GaussianData(
+            names, self.values, self.sigmas * sizes, covariance / np.outer(sizes, sizes)
+        )
+
     def gaussian(self) -> GaussianData:
         """The nearest that a network can take: repeats are merged, and limits are left out.
 

@@ -105,6 +105,11 @@ class Target:
         other.calls = self.calls
         return other
 
+    def remember(self) -> Memory:
+        """Keep the calls from now on, even those of a model that is fast."""
+        self.memory = self.memory or Memory(self.likelihood.layout.size)
+        return self.memory
+
     @property
     def batch(self) -> int:
         """The most models whose predictions are held at once."""

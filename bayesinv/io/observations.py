@@ -59,6 +59,10 @@ def _data_set(
     if isinstance(problem.model, ReadsData) and (own := problem.model.read(observed)):
         return replace(own, noise=noise or own.noise)
     expected = expected_by(problem)
+    if isinstance(observed, Mapping) and observed.keys() <= set(problem.prior.names) - {
+        *problem.shapes
+    }:
+        expected = replace(expected, error_bars=True)  # even beside a simulator's data
     if isinstance(observed, Observations):
         data = _converted(observed, expected)
     elif isinstance(observed, str | os.PathLike):

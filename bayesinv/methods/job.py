@@ -4,28 +4,33 @@ A method is a module with ``sample(job)``, a generator of ever better answers. T
 asking once one has converged, so the generator's length is the method's budget.
 """
 
-import copy
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.checks.verdict import Check
-from bayesinv.core.likelihood import Likelihood
+from bayesinv.core.data import GaussianData
 from bayesinv.core.prior import Arrays, Prior
-from bayesinv.core.target import Density, Target
-from bayesinv.execution.parallel import Item, Result
+from bayesinv.core.problem import Problem
+from bayesinv.core.target import Target
 from bayesinv.execution.runner import Runner
 from bayesinv.io.files import PathLike
-from bayesinv.methods.neural.views import View, view_for
 
 CHAINS = 4
 DEFAULT_DRAWS = 4000
 _log = logging.getLogger(__name__)
+
+
+class View(NamedTuple):
+    """A problem and its data as a network sees them; see `bayesinv.methods.neural.views`."""
+
+    problem: Problem
+    data: GaussianData
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,7 @@ class Job:
     """Of the network that the method needs."""
     budget: int | None = None
     """The most that ``target.calls`` may reach."""
-    like: Likelihood | None = None
-    """Other data at the same points, whose summaries and networks are to serve these too."""
+    make_view: Callable[[], View] | None = None
 
     def per_chain(self, default: int = DEFAULT_DRAWS) -> int:
         return -(-(self.draws or default) // CHAINS)
@@ -53,7 +57,8 @@ class Job:
     @cached_property
     def view(self) -> View:
         """The problem and the observations as networks see them."""
-        return view_for(self.target, self.kind, self.like)
+        assert self.make_view, "only a method that needs a network has a view"
+        return self.make_view()
 
     def network(self) -> Any:
         from bayesinv.networks.store import load_network
@@ -84,12 +89,10 @@ class Answer:
     log_evidence: float | None = None
     log_density: NDArray | None = None
     """Of the approximate distribution that the draws follow, up to a constant."""
-    normalised: bool = False
-    """Whether that constant is zero."""
+    log_normaliser: float | None = None
+    """The log of that density's integral, if it is known."""
     redraw: "Callable[[int], Answer] | None" = None
     """Gives a new answer with this many draws in each chain, where that is cheap."""
-    weighted: bool = False
-    """Whether the draws were resampled by importance weights, which cannot restore a lost tail."""
     notes: dict[str, Any] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
 
@@ -103,25 +106,3 @@ class Answer:
         return {
             name: x.reshape(*self.coordinates.shape[1:], *x.shape[1:]) for name, x in values.items()
         }
-
-
-def map_chains(
-    run: Callable[[Density, np.random.Generator, Item], Result],
-    density: Density,
-    rng: np.random.Generator,
-    starts: Sequence[Item],
-) -> list[Result]:
-    """``run`` from each start, on all cores, each with its own random numbers."""
-
-    def counted(task: tuple[np.random.Generator, Item]) -> tuple[Result, int, int]:
-        own = copy.copy(density)
-        own.calls = own.failures = 0
-        return run(own, *task), own.calls, own.failures
-
-    # Forked workers then inherit what a first call sets up, where each would otherwise repeat it.
-    density(density.prior.propose(np.random.default_rng(0), 16))
-    tasks = zip(rng.spawn(len(starts)), starts, strict=True)
-    results, calls, failures = zip(*map(counted, tasks), strict=True)
-    density.calls += sum(calls)
-    density.failures += sum(failures)
-    return list(results)

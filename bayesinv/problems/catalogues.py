@@ -1,7 +1,7 @@
 """A catalogue: a table with a row for each object, whose columns are the problem's observables.
 
-Every row becomes either observations or a reason why it has none. A model that knows other layouts,
-such as those of its field's archives, has a `Catalogues` of its own as its ``catalogue`` attribute.
+Every row becomes either observations or a reason why it has none. Other layouts, such as those of a
+field's archives, are subclasses of `Catalogues`.
 """
 
 import math
@@ -22,15 +22,11 @@ from bayesinv.io.columns import (
     role_of,
     take_suffix_units,
 )
-from bayesinv.io.files import PathLike, read_text
 from bayesinv.io.numbers import MISSING, is_number
 from bayesinv.io.observations import observe
-from bayesinv.io.table_sources import parse_table
 from bayesinv.io.tables import Column, Spellings, Table, normalise
 from bayesinv.io.units import conversion, is_unit
 
-MAX_BYTES = 200_000_000
-MAX_ROWS = 200_000
 _BLANK = {*MISSING, "inf", "-inf"}
 
 
@@ -119,37 +115,6 @@ class Catalogues:
         named = set(map(normalise, headings)) & set(self.name_columns)
         bars = sum(map(is_error_or_unit, headings))
         return 1 + bars if named and len(headings) > 1 else 0
-
-
-def catalogues_of(problem: Problem) -> Catalogues:
-    """How the problem's catalogues are read and plotted."""
-    return getattr(problem.model, "catalogue", None) or Catalogues()
-
-
-def read_catalogue(problem: Problem, path: PathLike, **options: Any) -> list[Entry]:
-    """One entry for each row of a table. ``options`` are those of the model's own layouts."""
-    catalogues = catalogues_of(problem)
-    with located(path):
-        text = read_text(path, MAX_BYTES)
-        table = parse_table(text, catalogues.header_score, "the column name")
-        if not 0 < len(table.rows) <= MAX_ROWS:
-            raise InputError(f"has {len(table.rows):,} rows; give between 1 and {MAX_ROWS:,}")
-        layout = catalogues.layout(problem, table, **options)
-    entries, seen = [], set()
-    for row, (number, name) in enumerate(zip(table.rows, layout.names.cells, strict=True)):
-        try:
-            if row in table.faults:
-                raise InputError(table.faults[row])
-            if not name or "\0" in name or name.lower() in ("total", "sum", "mean", "average"):
-                raise InputError("no name, or not that of an object")
-            observations = layout.observe(row)
-            if name in seen:
-                raise InputError("a repeated name")
-            entries.append(Entry(number, name, observations))
-            seen.add(name)
-        except InputError as error:
-            entries.append(Entry(number, name, None, str(error)))
-    return entries
 
 
 def plain_quantities(

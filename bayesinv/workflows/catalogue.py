@@ -21,10 +21,10 @@ from bayesinv.io.catalogue_file import write_catalogue
 from bayesinv.io.files import PathLike, check_writable
 from bayesinv.io.netcdf import FORMAT_VERSION
 from bayesinv.io.tables import write_rows
-from bayesinv.methods.importance import SharedSimulations
 from bayesinv.methods.job import CHAINS, DEFAULT_DRAWS
-from bayesinv.problems.catalogues import Entry, catalogues_of, read_catalogue
-from bayesinv.workflows.rows import Record, by_shared_simulations, by_smc
+from bayesinv.problems.catalogue_files import catalogues_of, read_catalogue
+from bayesinv.problems.catalogues import Entry
+from bayesinv.workflows.rows import Record, share_simulations, solve_row
 from bayesinv.workflows.solving import LEAST_DRAWS, describe_data
 
 MOST_DRAWS = 100_000
@@ -106,13 +106,10 @@ def _solve(
     problem: Problem, observed: Sequence[Observations], n: int, seed: int, run: Runner
 ) -> Iterator[_Stored]:
     run.confirm(problem)
-    shared = SharedSimulations(problem, observed, np.random.default_rng([seed, 0]), run)
+    shared = share_simulations(problem, observed, seed, run)
 
     def solve(i: int) -> _Stored:
-        target = Target(problem, observed[i], run)
-        row = by_shared_simulations(target, shared, n, np.random.default_rng([seed, 1, i]))
-        if not row.settled:
-            row = by_smc(target.fresh(), n, np.random.default_rng([seed, 2, i]))
+        row = solve_row(Target(problem, observed[i], run), shared, n, seed, i)
         arrays = {name: np.ascontiguousarray(x) for name, x in row.values.items()}
         return save(arrays), {name: np.asarray(x).item() for name, x in row.record.items()}
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,24 +16,27 @@ from bayesinv.checks.agreement import TOLERANCE, disagreement
 from bayesinv.checks.convergence import LEAST_ESS, Convergence, diagnose
 from bayesinv.checks.exact import Examination, examine
 from bayesinv.checks.review import Review, review
-from bayesinv.checks.verdict import Check
+from bayesinv.checks.verdict import Check, judge, remark
 from bayesinv.core.data import Observations
 from bayesinv.core.draws import Draws, evaluate_draws, predicted_draws
 from bayesinv.core.errors import InputError, check_count, unknown
 from bayesinv.core.likelihood import Likelihood
-from bayesinv.core.memory import Memory
 from bayesinv.core.problem import Problem
 from bayesinv.core.target import BatchMismatchError, Target
 from bayesinv.core.user_code import code_digest
 from bayesinv.io.files import PathLike
 from bayesinv.methods import METHODS
+from bayesinv.methods.audit import audit
 from bayesinv.methods.job import DEFAULT_DRAWS, Answer, Job
 from bayesinv.methods.neural.correction import NetworkDraws
+from bayesinv.methods.neural.views import view_for
+from bayesinv.methods.smc import sampler as smc
 from bayesinv.networks.settings import DEFAULTS
 
 LEAST_DRAWS, MOST_DRAWS = 100, 1_000_000
 LEAST_BUDGET, MOST_BUDGET = 1000, 10**10
 PRIOR_DRAWS_ON_A_BUDGET = 100
+_LEAST_FOR_SMC = 2500  # calls for each parameter; a smaller budget goes to an emulator
 _SPOT_CHECKS = 24  # calls that the check of a last batch may add to it
 _LEAST_EFFICIENCY = 0.05
 _log = logging.getLogger(__name__)
@@ -77,9 +81,9 @@ def choose_method(problem: Problem, method: str | None, budget: int | None) -> s
     if budget is None:
         return method or problem.about.method
     check_count("the budget", budget, LEAST_BUDGET, MOST_BUDGET)
-    if method and method != "refine":
-        raise InputError(f"{method} cannot keep to a budget; use refine, or give no budget")
-    return "refine"
+    if method and method not in ("smc", "refine"):
+        raise InputError(f"{method} cannot keep to a budget; use smc or refine, or give no budget")
+    return method or ("refine" if budget < _LEAST_FOR_SMC * problem.prior.dimension else "smc")
 
 
 @dataclass(frozen=True)
@@ -131,22 +135,37 @@ def solve(target: Target, options: Options, like: Likelihood | None = None) -> S
     job, most_predicted = _job(target, options, like)
     answers = _method(job, options.method)
     network = _ask_network(job, answers) if job.kind else None
-    for answer in network.weighted.corrected() if network else answers:
+
+    def examined(answer: Answer) -> Solution:
         draws = evaluate_draws(target, answer.coordinates, most_predicted)
-        notes = answer.notes | (
-            {} if answer.log_evidence is None else {"log_evidence": answer.log_evidence}
-        )
-        found = Solution(
-            target, options, draws, examine(target, draws), answer.checks, notes, network=network
-        )
+        evidence = {} if answer.log_evidence is None else {"log_evidence": answer.log_evidence}
+        notes, examination = answer.notes | evidence, examine(target, draws)
+        return Solution(target, options, draws, examination, answer.checks, notes, network=network)
+
+    for answer in network.weighted.corrected() if network else answers:
+        found = examined(answer)
         enough = _enough(answer, found.examination.convergence, job.wanted_ess)
-        # Weights cannot restore a tail that the network missed, but the next answer's moves can.
-        surveyed = bool(network and enough and answer.weighted)
-        found = _surveyed(found, found) if surveyed else found
-        if not found.examination.explained or (enough and all(x.passed for x in found.own_checks)):
+        if enough or not found.examination.explained:
             break
-    if not surveyed and (network or options.resample):
-        found = _surveyed(found, found)
+    surveyed = bool(network or options.resample)
+    found = _surveyed(found, found) if surveyed else found
+    sampled = judge([*found.examination.checks, *answer.checks]).trusted
+    if sampled and not any(check.name == "audit" for check in answer.checks):
+        # A method that has no audit of its own gets SMC's, and SMC mends whatever was missed.
+        check, hints = audit(target, options.generator(3), answer.coordinates)
+        found = replace(found, own_checks=[*found.own_checks, check])
+        if not judge(found.checks).trusted:
+            mended = smc.solve(
+                target, job.rng, job.draws, hints=answer.flat if hints is None else hints
+            )
+            said = (
+                f"{options.method}'s draws missed part of the posterior, so SMC went on from them"
+            )
+            notes = answer.notes | mended.notes | {"correction": "SMC steps"}
+            found = examined(
+                replace(mended, notes=notes, checks=(*mended.checks, remark("mended", said)))
+            )
+            found = _surveyed(found, found) if surveyed else found
     return replace(found, review=review(target.problem, found.draws))
 
 
@@ -200,15 +219,16 @@ def _job(target: Target, options: Options, like: Likelihood | None) -> tuple[Job
     """The job, less the calls that the result itself will need; and how many draws those buy."""
     budget, most_predicted = options.budget, None
     if budget is not None:
-        target.memory = target.memory or Memory(target.likelihood.layout.size)
-        if budget > target.memory.capacity:  # the final draws' predictions may be forgotten
+        if budget > target.remember().capacity:  # the final draws' predictions may be forgotten
             most_predicted = min(
                 predicted_draws(target, options.draws or DEFAULT_DRAWS), budget // 20
             )
             budget -= most_predicted + 1
+        budget -= degeneracy.survey_calls(target.prior) if options.resample else 0
         budget -= _SPOT_CHECKS + (PRIOR_DRAWS_ON_A_BUDGET if target.problem.derived else 0)
     kind = METHODS[options.method].network
-    job = Job(target, options.draws, options.generator(0), options.networks, kind, budget, like)
+    view = partial(view_for, target, kind, like)
+    job = Job(target, options.draws, options.generator(0), options.networks, kind, budget, view)
     if kind:
         job.provide()  # which refuses, if it must, before the slow imports
     return job, most_predicted

@@ -23,7 +23,7 @@ def from_pilot(
     """The answers of ``sample(start)``, where ``start`` holds SMC draws for each chain.
 
     Chains that start from the prior get stuck, and chains that all sit in one mode pass R-hat.
-    So each starts from an SMC run of its own, and their answer must agree with those runs.
+    So each starts from an audited SMC run, and their answer must agree with those runs.
     """
     target, prior = job.target, job.target.prior
     pilot = smc.solve(density, job.rng, CHAINS * _PILOT_DRAWS)
@@ -42,7 +42,10 @@ def from_pilot(
             answer = replace(
                 answer, checks=(*answer.checks, Check("pilot", False, doubt, distance))
             )
-        if density is not target:
+        if density is target:
+            notes = pilot.notes | answer.notes
+            answer = replace(answer, log_evidence=pilot.log_evidence, notes=notes)
+        else:
             log_density = np.add(*density(answer.flat)).reshape(answer.coordinates.shape[1:])
             answer = replace(answer, log_density=log_density)
         yield answer

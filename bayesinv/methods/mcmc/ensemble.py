@@ -1,6 +1,6 @@
 """emcee: independent, vectorised ensembles with differential-evolution moves."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.core.target import Density
-from bayesinv.execution.parallel import check_cancelled
-from bayesinv.execution.progress import progress
-from bayesinv.methods.job import CHAINS, Answer, Job, map_chains
+from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.mcmc.chains import from_pilot
 from bayesinv.methods.smc.particles import chained, memory
 
@@ -49,9 +47,11 @@ def _sample(job: Job, density: Density, pilot: NDArray) -> Iterator[Answer]:
     start = pilot[..., np.arange(count) * pilot.shape[2] // count]
     ensembles = [_Ensemble(start[:, chain]) for chain in range(CHAINS)]
     for _ in range(_ROUNDS):
-        with progress("emcee", CHAINS) as advance:
-            run = partial(_run, draws=job.per_chain(), advance=advance)
-            chains, ensembles = zip(*map_chains(run, density, job.rng, ensembles), strict=True)  # type: ignore[assignment]
+        runs = []
+        for chain, rng in enumerate(job.rng.spawn(CHAINS)):
+            density.announce("emcee", chain / CHAINS)
+            runs.append(_run(density, rng, ensembles[chain], job.per_chain()))
+        chains, ensembles = [draws for draws, _ in runs], [ensemble for _, ensemble in runs]
         yield Answer(
             np.stack(chains, axis=1), notes={"emcee_steps": max(e.steps for e in ensembles)}
         )
@@ -62,7 +62,6 @@ def _run(
     rng: np.random.Generator,
     ensemble: _Ensemble,
     draws: int,
-    advance: Callable[[float], None],
 ) -> tuple[NDArray, _Ensemble]:
     """One chain's draws, and the ensemble from which a more thorough round would start."""
     (d, count), (_, spacing, steps) = ensemble.x.shape, ensemble
@@ -82,7 +81,6 @@ def _run(
 
     def after(steps: int) -> NDArray:
         for _ in range(steps):
-            check_cancelled()
             now = next(walk)
         return now.coords.T.copy()
 
@@ -94,5 +92,4 @@ def _run(
     states, needed = [], -(-draws // count)
     for _ in range(needed):
         states.append(after(spacing))
-        advance(1 / needed)
     return chained(states, draws), _Ensemble(states[-1], 2 * spacing, steps + needed * spacing)

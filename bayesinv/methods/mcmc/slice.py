@@ -10,8 +10,6 @@ import numpy as np
 import pymc as pm
 from numpy.typing import NDArray
 
-from bayesinv.execution.parallel import check_cancelled
-from bayesinv.execution.progress import progress
 from bayesinv.methods.job import CHAINS, Answer, Job
 from bayesinv.methods.mcmc import graph
 from bayesinv.methods.neural.emulated import EmulatedDensity
@@ -38,12 +36,10 @@ def _sample(
         step.sampling_state = untuned
         step.rng = np.random.default_rng([seed, chain])
         for i in range(TUNE + draws):
-            check_cancelled()
             step.tune = i < TUNE
             point, _ = step.step(point)
             path.append(point["white"])
-            advance(1)
+            emulated.announce("Slice sampling", (chain + i / (TUNE + draws)) / CHAINS)
         return np.array(path[TUNE:])
 
-    with progress("Slice sampling", CHAINS * (TUNE + draws)) as advance:
-        return np.array([run(chain) for chain in range(CHAINS)]), {}
+    return np.array([run(chain) for chain in range(CHAINS)]), {}

@@ -22,7 +22,7 @@ def sample(job: Job) -> Iterator[Answer]:
         return Answer(
             coordinates.reshape(-1, CHAINS, n),
             log_density=log_density.reshape(CHAINS, n),
-            normalised=True,
+            log_normaliser=0.0,
             redraw=draw,
         )
 

@@ -4,8 +4,10 @@ The draws are weighted by the true forward model, with Pareto smoothing (Vehtari
 Where the weights are poor, SMC carries each chain the rest of the way.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +25,9 @@ _LEAST_TO_GUIDE = 100
 class NetworkDraws:
     """A network's draws, with their importance weights under the exact posterior."""
 
-    def __init__(self, job: Job, answer: Answer) -> None:
+    def __init__(self, job: Job, answer: Answer, densities: Sequence[NDArray] = ()) -> None:
         self._job, self.answer = job, answer
-        log_prior, log_likelihood = job.target(answer.flat)
+        log_prior, log_likelihood = self._densities = densities or job.target(answer.flat)
         exact = (log_prior + log_likelihood).reshape(answer.coordinates.shape[1:])
         self._fits = log_likelihood.max() > job.target.poor_fit
         self.valid = exact > -np.inf
@@ -45,6 +47,21 @@ class NetworkDraws:
         return {"network_share_in_prior": float(self.valid.mean())} | (
             {"importance_efficiency": self.efficiency} if weighted else {}
         )
+
+    def joined(self, other: "NetworkDraws") -> "NetworkDraws":
+        """With more draws from the same network at the end of each chain."""
+
+        def join(*arrays: Any) -> NDArray:
+            return np.hstack([x.reshape(CHAINS, -1) for x in arrays])
+
+        answer = replace(
+            other.answer,
+            coordinates=np.concatenate([self.answer.coordinates, other.answer.coordinates], axis=2),
+            checks=(*self.answer.checks, *other.answer.checks),
+            log_density=join(self.answer.log_density, other.answer.log_density),
+        )
+        pairs = zip(self._densities, other._densities, strict=True)
+        return NetworkDraws(self._job, answer, [join(*pair).ravel() for pair in pairs])
 
     def raw(self) -> Answer | None:
         """The network's valid draws, unweighted; None if a chain has almost none."""
@@ -80,18 +97,20 @@ class NetworkDraws:
         weights, peak = np.zeros(self.valid.shape), self._log_weights.max()
         smoothed, pareto_k = pareto_smooth(self._log_weights[self.valid] - peak)
         weights[self.valid] = np.exp(smoothed)
-        log_evidence = None
-        if self.answer.normalised:
-            mean = np.exp(self._log_weights - peak).mean()
-            log_evidence = float(peak + np.log(mean)) - self._job.target.prior.log_acceptance
         # Weights that are all but equal have no tail to fit, and need none.
         pareto_k = (
             min(pareto_k, 0.0) if weights.max() < 3 * weights[self.valid].mean() else pareto_k
         )
-        notes = {"pareto_k": pareto_k, "correction": "importance weights"}
-        return self._resampled(
-            weights, Answer(self.answer.coordinates, log_evidence, weighted=True, notes=notes)
-        )
+        notes, log_evidence = {"pareto_k": pareto_k, "correction": "importance weights"}, None
+        if (known := self.answer.log_normaliser) is not None:
+            # The mean weight is the exact evidence over that of the network's own density.
+            prior = self._job.target.prior
+            log_evidence = known + float(peak + np.log(np.exp(self._log_weights - peak).mean()))
+            log_evidence -= prior.log_acceptance
+            spread = math.sqrt(max(1 / self.efficiency - 1, 0) / self.valid.size)
+            own = self.answer.notes.get("log_evidence_error", 0.0)
+            notes["log_evidence_error"] = math.hypot(spread, own, prior.log_acceptance_error)
+        return self._resampled(weights, Answer(self.answer.coordinates, log_evidence, notes=notes))
 
     def _resampled(self, weights: NDArray, like: Answer) -> Answer:
         """Repeats stay adjacent, so that the effective sample size accounts for them."""

@@ -5,7 +5,7 @@ Weighting by the exact model restores whatever such a view loses.
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,8 @@ from bayesinv.core.model import Model, Output
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.target import Target
+from bayesinv.methods.job import View
+from bayesinv.methods.smc.sampler import solve
 from bayesinv.networks.settings import advised_settings
 
 MOST_INPUTS = 64
@@ -26,11 +28,6 @@ _SIMULATIONS = (100, 2000)  # the least and the most from which summaries are fo
 _SIMULATED_NUMBERS = 10_000_000
 
 Reduction = Callable[[NDArray], NDArray]
-
-
-class View(NamedTuple):
-    problem: Problem
-    data: GaussianData
 
 
 class _Reduced(Model):
@@ -66,28 +63,32 @@ def view_for(target: Target, kind: str, like: Likelihood | None = None) -> View:
         data = next(each for each in likelihood.given if each.simulated)
         return View(stated, GaussianData.independent(data.names, data.values, 1e-300))
     if likelihood.has_own_terms or not likelihood.fixed_noise:
-        reduce, values = _misfit(target)
-    elif len(target.problem.measurable) > MOST_INPUTS and likelihood.sets:
-        reduce, values = _summaries(target, like or likelihood)
-    else:
-        return View(target.problem, likelihood.gaussian())
+        draws = solve(target, np.random.default_rng(0), 1000, audited=False).flat
+        return misfit_view(likelihood, target.recall_log_likelihood(draws).max())[0]
+    if len(target.problem.measurable) > MOST_INPUTS and likelihood.sets:
+        return reduced_view(likelihood, *_summaries(target, like or likelihood))
+    return View(target.problem, likelihood.gaussian())
+
+
+def reduced_view(likelihood: Likelihood, reduce: Reduction, values: NDArray) -> View:
+    """The view in which ``reduce`` of the predictions is measured as ``values``, each +- 1."""
     model = _Reduced(likelihood, reduce, len(values))
     # A view depends on the data, so no network could be ready for it.
-    problem = Problem(target.prior, model, about=replace(stated.about, trains_on_demand=True))
+    about = replace(likelihood.stated.about, trains_on_demand=True)
+    problem = Problem(likelihood.problem.prior, model, about=about)
     return View(problem, GaussianData.independent(problem.columns, values, 1.0))
 
 
-def _misfit(target: Target) -> tuple[Reduction, NDArray]:
-    """Any likelihood, as that of observing 0 +- 1 for sqrt(2 (peak - log likelihood))."""
-    from bayesinv.methods.smc.sampler import solve
+def misfit_view(likelihood: Likelihood, best: float) -> tuple[View, Reduction]:
+    """Any likelihood, as that of measuring 0 +- 1 for sqrt(2 (peak - log likelihood)).
 
-    draws = solve(target, np.random.default_rng(0), 1000, audited=False).flat
-    peak, likelihood = target.recall_log_likelihood(draws).max() + 1, target.likelihood
+    The peak is a little above the ``best`` log likelihood known. Also gives that function.
+    """
 
-    def reduce(predictions: NDArray) -> NDArray:
-        return np.sqrt(2 * (peak - likelihood(predictions)[0]).clip(0, 1e12))[None]
+    def misfit(log_likelihood: NDArray) -> NDArray:
+        return np.sqrt(2 * (best + 1 - log_likelihood).clip(0, 1e12))
 
-    return reduce, np.zeros(1)
+    return reduced_view(likelihood, lambda x: misfit(likelihood(x)[0])[None], np.zeros(1)), misfit
 
 
 def _summaries(target: Target, like: Likelihood) -> tuple[Reduction, NDArray]:

@@ -126,8 +126,16 @@ _ARCHIVES = [
 class Archives(Catalogues):
     """NASA's Exoplanet Archive, exoplanet.eu, TEPCat, PlanetS, and plain tables of planets."""
 
-    plot = Plot("mass", "heavy_element_mass", "heavy-elements.png")
     name_columns = ("pl_name", "name", "planet", "planet_name", "system")
+
+    def __init__(self, problem: Problem) -> None:
+        if {"mass", "heavy_element_mass"} <= {*problem.prior.names, *problem.derived}:
+            self.plot = Plot("mass", "heavy_element_mass", "heavy-elements.png")
+
+    @staticmethod
+    def suit(problem: Problem) -> bool:
+        """Whether the problem predicts a mass and a radius, in units that it states."""
+        return all(name in problem.measurable and problem.unit(name) for name in _REQUIRED)
 
     def layout(self, problem: Problem, table: Table, **options: Any) -> Layout:
         """The option ``equilibrium_temperature`` takes that temperature for the one at 1 bar."""

@@ -12,7 +12,6 @@ from bayesinv.physics.constants import EARTH_MASS, JUPITER_MASS, JUPITER_RADIUS,
 from bayesinv.physics.giant.equation_of_state import EquationOfState
 from bayesinv.physics.giant.structure import Structure, intrinsic_temperature, solve_structure
 from bayesinv.problems.giant import tables as giant_tables
-from bayesinv.problems.giant.archives import Archives
 from bayesinv.problems.prior_file import PriorFile
 
 _PARAMETERS = {
@@ -46,7 +45,6 @@ class GiantFile(PriorFile, frozen=True, kw_only=True):
 
 class Giant(Model):
     chunk = 256
-    catalogue = Archives()
 
     def __init__(self, eos: EquationOfState) -> None:
         self.eos = eos
