@@ -75,6 +75,7 @@ class SharedSimulations:
         found = [bank.posterior(target, max(400, n), rng) for bank in self._banks]
         if not all(chain.ess for chain in found):
             return None, None
+        found = [chain.take(rng.permutation(len(chain.log_weights))) for chain in found]
         models = _joined([chain.take(systematic(chain.weights, n, rng)) for chain in found])
         x, predictions = models.coordinates, _predictions(target.likelihood, models)
         target.remember().add(x, fits := target.likelihood(predictions)[0], predictions)
