@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-# Draws are cut somewhere other than at their own ends only if that lowers their variance so far.
-_WORTH_MOVING = 0.85
+# The circle is cut away from its own ends only if that takes this share off the draws' variance:
+# the first figure for many draws, and the second for few, whose variance is noisy.
+_LEAST_GAIN = (0.15, 0.6)
 
 
 def wrap(x: Any, period: Sequence[float], xp: ModuleType = np) -> NDArray:
@@ -35,7 +36,8 @@ def window(draws: ArrayLike, period: Sequence[float]) -> tuple[float, float]:
     moved, before = np.arange(len(x)) / len(x), (np.cumsum(x) - x) / len(x)
     variance = x.var() + turn**2 * moved * (1 - moved) + 2 * turn * (before - moved * x.mean())
     best = int(variance.argmin())
-    if not variance[best] < _WORTH_MOVING * variance[0]:
+    by_chance = np.clip(4.5 / np.sqrt(len(x)), *_LEAST_GAIN)
+    if not variance[best] < (1 - by_chance) * variance[0]:
         return low, high
     cut = low + (x[best - 1] + x[best]) / 2
     return (cut, cut + turn) if 2 * best < len(x) else (cut - turn, cut)
