@@ -36,7 +36,7 @@ def test_the_density_follows_the_draws(make):
     rng = np.random.default_rng(0)
     a, b, _ = make(rng, 4000)
     given = pd.DataFrame({"a": a, "b": b})
-    fitted = prior_from(given, ["a", "b"])
+    fitted = prior_from(given)
     a, b, exact = make(rng, 4000)
     assert abs(np.mean(exact - fitted.log_prob({"a": a, "b": b}))) < 0.06  # the KL divergence
     prior = Prior(fitted)
@@ -56,7 +56,7 @@ def test_the_density_is_normalised_within_its_bounds_and_around_its_circle():
         {"depth": depth, "angle": angle}, ["depth", "angle"], periodic={"angle": (0, 360)}
     )
     d, a = np.meshgrid(np.arange(-1.995, 6, 0.01), np.arange(0.5, 360))
-    density = np.exp(fitted.log_prob({"depth": d.ravel(), "angle": a.ravel()})).reshape(d.shape)
+    density = np.exp(fitted.log_prob({"depth": d, "angle": a}))
     assert density.sum() * 0.01 == pytest.approx(1, abs=0.005) and not density[d > 5].any()
     assert density[0].sum() == pytest.approx(density[-1].sum(), rel=0.05)
     p = fitted.sample(20_000, seed=0)
@@ -112,6 +112,20 @@ def test_a_table_is_known_by_its_content(tmp_path):
         repr(prior_from(s, ["x"])) for s in (tmp_path / "draws.csv", frame, {"x": x}, {"x": -x})
     ]
     assert texts[0] == texts[1] == texts[2] != texts[3]
+
+
+def test_rounded_draws_give_a_smooth_density():
+    fitted = prior_from({"a": np.random.default_rng(0).normal(size=4000).round(1)})
+    a = np.linspace(-2, 2, 81)
+    assert Prior({"b": fitted}).log_prob({"b": a}) == pytest.approx(stats.norm.logpdf(a), abs=0.1)
+
+
+def test_a_column_of_units_is_used():
+    metres = np.random.default_rng(0).normal(5000, 100, 500)
+    in_km = np.arange(500) % 2 == 0
+    columns = {"r": np.where(in_km, metres / 1000, metres), "r_unit": np.where(in_km, "km", "m")}
+    fitted = prior_from(pd.DataFrame(columns), "r", units={"r": "cm"})
+    assert fitted.sample(500, seed=0)["r"].mean() == pytest.approx(5e5, rel=0.005)
 
 
 A, B = np.random.default_rng(0).lognormal(size=(2, 500))

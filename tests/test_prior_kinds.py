@@ -265,12 +265,14 @@ def test_an_angle_near_its_wrap_has_a_circular_interval():
     result = xr.DataTree.from_dict({name: group(x) for name, x in groups.items()})
     assert parameter_table(result).rows[0][2:5] == ["2.0", "-3.0 to 7.0", "-7.8 to 11.8"]
     np.testing.assert_array_equal(unwrap(groups["prior"], (0, 360)), groups["prior"])
+    few = rng.uniform(0, 360, (50, 100))
+    assert all((unwrap(x, (0, 360)) == x).all() for x in few)
     opposite = unwrap((rng.normal(0, 1, 1000) + 180 * (np.arange(1000) % 2)) % 360, (0, 360))
     assert np.ptp(opposite) < 190  # neither mode is cut in two
 
 
 def with_parameters(tmp_path, lines):
-    path = edited(tmp_path, "giant", ("[parameters]\n", f"[parameters]\n{lines}\n"))
+    path = edited(tmp_path, "ganymede-paper", ("[parameters]\n", f"[parameters]\n{lines}\n"))
     return bayesinv.load_problem(path).prior
 
 
@@ -283,7 +285,7 @@ def test_a_prior_file_states_every_kind(tmp_path):
         tmp_path,
         """
         angle = { unit = "deg", uniform = [0, 360], periodic = true }
-        x = { normal = [[1, 2, 3], "0.1 * envelope_z"] }
+        x = { normal = [[1, 2, 3], "0.1 * core_radius / R"] }
         t = { truncated_normal = [0, 1, 0, inf], shape = 2 }
         g = { distribution = "gamma", arguments = { a = 2, scale = 3 }, shape = 2 }
         c = { distribution = "cauchy", arguments = { loc = 1 }, truncate = [0, 5] }

@@ -35,23 +35,37 @@ def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
     return [f"{name}[{i}]" for i in range(int(np.prod(shape)))] if shape else [name]
 
 
+def flattened_models(
+    values: Mapping[str, ArrayLike], shapes: Mapping[str, tuple[int, ...]]
+) -> tuple[dict[str, NDArray], tuple[int, ...]]:
+    """Arrays of shape ``(models, *shape)``, and the shape of the grid that the models came in.
+
+    The axes before each parameter's own are broadcast, so a value for one model is shared by all.
+    """
+    if missing := [name for name in shapes if name not in values]:
+        raise InputError(f"no value for {', '.join(missing)}")
+    arrays, grids = {name: np.asarray(values[name], dtype=float) for name in shapes}, {}
+    for name, x in arrays.items():
+        grids[name] = x.shape[: x.ndim - len(shapes[name])]
+        if x.shape != grids[name] + shapes[name]:
+            raise InputError(
+                f"{name} has the shape {x.shape}; "
+                f"give {shapes[name]} for one model, or a row of them for each"
+            )
+    try:
+        grid = np.broadcast_shapes((1,), *grids.values())
+    except ValueError:
+        listed = ", ".join(f"{size} of {name}" for name, size in grids.items())
+        raise InputError(f"give equally many values of each parameter, not {listed}") from None
+    flat = {
+        name: np.array(np.broadcast_to(x, grid + shapes[name])).reshape(-1, *shapes[name])
+        for name, x in arrays.items()
+    }
+    return flat, grid
+
+
 def broadcast_models(
     values: Mapping[str, ArrayLike], shapes: Mapping[str, tuple[int, ...]]
 ) -> dict[str, NDArray]:
-    """Arrays of shape ``(models, *shape)``. A value given for one model is shared by all."""
-    if missing := [name for name in shapes if name not in values]:
-        raise InputError(f"no value for {', '.join(missing)}")
-    arrays = {}
-    for name, shape in shapes.items():
-        x = np.asarray(values[name], dtype=float)
-        if shape not in (x.shape, x.shape[1:]):
-            raise InputError(
-                f"{name} has the shape {x.shape}; give "
-                + (f"{shape} for one model, or a row of them for each" if shape else "a 1-D array")
-            )
-        arrays[name] = x.reshape(-1, *shape)
-    counts = {len(x) for x in arrays.values()} - {1} or {1}
-    if len(counts) > 1:
-        listed = ", ".join(f"{len(x)} of {name}" for name, x in arrays.items())
-        raise InputError(f"give equally many values of each parameter, not {listed}")
-    return {name: np.broadcast_to(x, (*counts, *shapes[name])).copy() for name, x in arrays.items()}
+    """The arrays of `flattened_models`."""
+    return flattened_models(values, shapes)[0]

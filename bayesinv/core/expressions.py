@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayesinv.core.errors import InputError
 
 MAX_LENGTH = 1000
-MAX_ELEMENTS = 10_000
+MAX_ARRAY = 40_000  # numbers, as in the covariance of the longest vector
 _ELEMENTWISE = "abs sqrt exp log log10 log2 log1p expm1 floor ceil sign degrees radians"
 _TRIGONOMETRIC = "sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh"
 FUNCTIONS = {
@@ -234,8 +234,8 @@ def numbers(given: Any) -> NDArray:
         array = np.array(None)
     if array.dtype.kind not in "iuf" or np.ma.is_masked(given) or not np.isfinite(array).all():
         raise InputError("an array must hold finite numbers only, in rows of equal length")
-    if not 0 < array.size <= MAX_ELEMENTS:
-        raise InputError(f"an array must hold from 1 to {MAX_ELEMENTS:,} numbers")
+    if not 0 < array.size <= MAX_ARRAY:
+        raise InputError(f"an array must hold from 1 to {MAX_ARRAY:,} numbers")
     return array.astype(float)
 
 

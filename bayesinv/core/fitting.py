@@ -34,6 +34,11 @@ def fit_prior(draws: Mapping[str, Draws]) -> JointPrior:
     owners: list[Draws] = []
     columns: dict[str, NDArray] = {}
     for name, given in draws.items():
+        if len(given.values) < LEAST_DRAWS:
+            raise InputError(
+                f"{name} has {len(given.values)} draws along its first axis; "
+                f"give at least {LEAST_DRAWS}, and better thousands"
+            )
         elements = scalars({name: given.values})
         columns |= {label: unwrap(x, given.period) for label, x in elements.items()}
         owners += [given] * len(elements)
@@ -60,8 +65,6 @@ def fit_prior(draws: Mapping[str, Draws]) -> JointPrior:
 
 
 def _check_column(label: str, x: NDArray, owner: Draws) -> None:
-    if len(x) < LEAST_DRAWS:
-        raise InputError(f"{label} has {len(x)} draws; give at least {LEAST_DRAWS}, or thousands")
     if not np.isfinite(x).all():
         raise InputError(
             f"{label}: draw {np.isfinite(x).argmin() + 1} is missing or not finite; drop such rows"
@@ -83,6 +86,8 @@ def _check_column(label: str, x: NDArray, owner: Draws) -> None:
 def _check_table(table: NDArray, labels: list[str]) -> int:
     """Refuse columns that follow from the others, and count the distinct rows."""
     distinct, least = len(np.unique(table, axis=0)), max(LEAST_DRAWS, 10 * len(labels))
+    if (np.ptp(table, axis=0) < len(table) * _steps(table)).all():
+        distinct = len(table)  # they are alike through rounding, and are not one draw repeated
     if distinct < least:
         raise InputError(
             f"there are {distinct} distinct draws; give at least {least}, or thousands"
@@ -100,11 +105,14 @@ def _check_table(table: NDArray, labels: list[str]) -> int:
     return distinct
 
 
+def _steps(table: NDArray) -> NDArray:
+    return np.array([np.diff(np.unique(x)).min() for x in table.T])
+
+
 def _dithered(table: NDArray, rng: np.random.Generator) -> NDArray:
     """Rounded draws spread over their last digit, lest a component settle on one value."""
-    steps = np.array([np.diff(np.unique(x)).min() for x in table.T])
     low, high = table.min(axis=0), table.max(axis=0)
-    moved = table + steps * rng.uniform(-0.5, 0.5, table.shape)
+    moved = table + _steps(table) * rng.uniform(-0.5, 0.5, table.shape)
     return np.where((low <= moved) & (moved <= high), moved, 2 * table - moved)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesinv.core import rejection
 from bayesinv.core.distributions import standard_normal
-from bayesinv.core.elements import element_names, scalars, select
+from bayesinv.core.elements import element_names, flattened_models, scalars, select
 from bayesinv.core.errors import InputError, check_count, located
 from bayesinv.core.expressions import Expression, every_element
 from bayesinv.core.rules import Arrays
@@ -120,10 +121,16 @@ class Prior(Unconstrained):
             return self._accepts_like._acceptance
         if not (self.constraints or self.cuts or self._dependent):
             return 0.0, 0.0
-        rng, size = np.random.default_rng(0), _NORMALISING_DRAWS // -(-self.dimension // 32)
+        rng, size = np.random.default_rng(0), self._trial_size
         batches = (self.allows(self.propose(rng, size)) for _ in itertools.count())
         cheap = _NORMALISING_DRAWS if self.cuts else _NORMALISING_NUMBERS // self.dimension
         return rejection.log_share(batches, cheap, self._refusal)
+
+    @property
+    def _trial_size(self) -> int:
+        """As many draws as fit in a modest amount of memory."""
+        elements = sum(math.prod(shape) for shape in self._shapes.values())
+        return _NORMALISING_DRAWS // -(-elements // 64)
 
     def sample(self, n: int, seed: Seed = None) -> Arrays:
         """``n`` independent draws of every parameter, derived ones included."""
@@ -131,9 +138,11 @@ class Prior(Unconstrained):
 
     def log_prob(self, values: Mapping[str, ArrayLike]) -> NDArray:
         """The normalised log density of the free parameters' values; -inf outside the prior."""
-        full = self._completed(values)
+        given, grid = flattened_models(values, {name: self.shapes[name] for name in self.free})
+        full = self._completed(given)
         density = self._log_density(full)
-        return np.where(self._uncut(self._by_model(full), density > -np.inf), density, -np.inf)
+        allowed = self._uncut(self._by_model(full), density > -np.inf)
+        return np.where(allowed, density, -np.inf).reshape(grid)
 
     def log_density(self, coordinates: NDArray) -> NDArray:
         """`log_prob` of the values at these coordinates, which are taken to pass the cuts."""
@@ -165,7 +174,7 @@ class Prior(Unconstrained):
 
     def _refusal(self, kept: int, tried: int) -> InputError:
         """Blame the constraints or the model, whichever turns more draws away."""
-        trials = self.propose(np.random.default_rng(0), _NORMALISING_DRAWS)
+        trials = self.propose(np.random.default_rng(0), self._trial_size)
         passing = (self.evaluate(trials)[1] > -np.inf).mean()
         count = f"only {kept} of {tried:,} draws from the prior"
         least = f"and at least 1 in {1 / rejection.LEAST_ACCEPTANCE:,.0f} must"

@@ -15,8 +15,10 @@ from numpy.typing import NDArray
 
 from bayesinv.core.distributions import MAX_PARAMETERS, Distribution, Shape
 from bayesinv.core.errors import InputError, check_count, located, unknown
-from bayesinv.core.expressions import MAX_ELEMENTS, Expression, Period
+from bayesinv.core.expressions import Expression, Period
 from bayesinv.core.from_scipy import from_scipy
+
+MAX_ELEMENTS = 1000  # in a fixed or derived vector
 
 Arrays = dict[str, NDArray]
 
@@ -131,6 +133,12 @@ def _rule(name: str, given: Any) -> Distribution | Expression:
     with located(f"parameter {name}"):
         if not (isinstance(name, str) and name.isidentifier()):
             raise InputError("a name must be made of letters, digits and underscores")
+        if isinstance(given, Mapping):
+            if len(given) != 1 or not isinstance(only := next(iter(given.values())), Distribution):
+                raise InputError(
+                    "a dict is no distribution; join priors as prior_from(...) | {...}"
+                )
+            return only
         if isinstance(given, Distribution | Expression):
             return given
         if isinstance(given, tuple):  # which could be meant as bounds, or as a mean and a sigma
