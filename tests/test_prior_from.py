@@ -81,7 +81,11 @@ def test_a_result_gives_its_vectors_units_and_bounds():
     posterior = xr.Dataset(
         {
             "x": ((*axes, "x_dim_0"), x, {"units": "km"}),
-            "total": (axes, x.sum(axis=2) + rng.normal(0, 0.1, (4, 500)), {"bounds": [-1, 7]}),
+            "total": (
+                axes,
+                x.sum(axis=2) + rng.normal(0, 0.1, (4, 500)),
+                {"prior_bounds": [-1, 7]},
+            ),
         }
     )
     result = xr.DataTree.from_dict({"posterior": posterior})

@@ -139,7 +139,7 @@ def _from_array(given: Any) -> Draws:
     return Draws(
         values.reshape(-1, *values.shape[len(axes) :]) if axes else values,
         "" if array.unit == "1" else array.unit,
-        attributes.get("bounds"),
+        attributes.get("prior_bounds"),
         attributes.get("periodic"),
     )
 
