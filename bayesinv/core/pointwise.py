@@ -20,7 +20,7 @@ def dataset(problem: Problem, arrays: Arrays, shape: tuple[int, ...]) -> xr.Data
         if name in problem.prior.periods:
             attrs["periodic"] = np.array(problem.prior.periods[name], dtype=float)
         elif name in problem.prior.bounds and name not in problem.shapes:
-            attrs["prior_range"] = np.array(problem.prior.bounds[name], dtype=float)
+            attrs["prior_bounds"] = np.array(problem.prior.bounds[name], dtype=float)
         own = [f"{name}_dim_{i}" for i in range(x.ndim - 1)]
         found[name] = ((*axes, *own), x.reshape(*shape, *x.shape[1:]) if shape else x[0], attrs)
         if axis := name in problem.shapes and own and problem.model.outputs[name].axis:

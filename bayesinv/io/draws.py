@@ -139,11 +139,7 @@ def _from_array(given: Any) -> Draws:
     return Draws(
         values.reshape(-1, *values.shape[len(axes) :]) if axes else values,
         "" if array.unit == "1" else array.unit,
-<<<<<<< HEAD
         attributes.get("prior_bounds"),
-=======
-        attributes.get("prior_range"),
->>>>>>> 44fa3ab (Store a prior's bounds under a name that netCDF's conventions do not reserve)
         attributes.get("periodic"),
     )
 
