@@ -170,7 +170,8 @@ def test(name, kills, folder, rng):
 
 if __name__ == "__main__":
     names, rng = sys.argv[2:] or list(COMMANDS), random.Random(0)
+    each = -(-int(sys.argv[1]) // len(names))
     with tempfile.TemporaryDirectory() as temporary:
         tempfile.tempdir = os.environ["XDG_DATA_HOME"] = temporary
         for name in names:
-            test(name, -(-int(sys.argv[1]) // len(names)), Path(temporary, "work"), rng)
+            test(name, each, Path(temporary, "work"), rng)

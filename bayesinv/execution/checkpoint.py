@@ -25,7 +25,7 @@ from bayesinv.core.errors import InputError, ModelError
 from bayesinv.core.seeds import resolve_seed
 from bayesinv.io.files import PathLike, check_writable
 
-_COMMIT_SECONDS = 0.5
+_COMMIT_SECONDS, _SYNC_SECONDS = 0.1, 0.5  # between commits: at first, and in a long run
 _SYNC_AFTER = 10.0  # seconds
 _WORTH_KEEPING = 1.0  # seconds of work, when a run is refused
 _RETRY_SECONDS = 10.0  # after the disk has refused a write
@@ -48,7 +48,7 @@ class _Description(msgspec.Struct):
 class Checkpoint:
     """Records by key, for one job at a time. Use it in a ``with`` block, and `begin` a job.
 
-    Records reach the disk twice a second and when the block ends; `finish` removes them. The
+    Records reach the disk at least twice a second, and when the block ends; `finish` removes them. The
     unfinished work of other jobs in the folder is kept, unless this job's result ``replaces`` it.
     """
 
@@ -181,7 +181,7 @@ class Checkpoint:
                 self._database.execute("COMMIT")
                 if self.long_running:
                     self._database.execute("PRAGMA synchronous = FULL")
-        self._due = time.monotonic() + _COMMIT_SECONDS
+        self._due = time.monotonic() + (_SYNC_SECONDS if self.long_running else _COMMIT_SECONDS)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

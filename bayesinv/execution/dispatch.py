@@ -23,7 +23,7 @@ from bayesinv.core.user_function import describe
 from bayesinv.execution.executor import Executor
 from bayesinv.execution.shipping import WorkerLostError, one_at_a_time
 
-_TASK_SECONDS = 0.25  # at most, where pieces allow: a kill repeats no more than this for a worker
+_TASK_SECONDS = 0.1  # at most, where pieces allow: a kill repeats no more than this for a worker
 _MOST_GROWTH = 4  # of a task, over all the models that have been timed
 _SPLIT = 16  # the parts into which a lost task is cut, to find the model at fault
 
