@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The version that is tested. pyproject.toml leaves the choice open.
 TORCH ?= torch==2.13.0
 
-.PHONY: install demo test test-3.12 test-lowest test-installed test-examples
+.PHONY: install demo test test-3.12 test-lowest test-kills test-installed test-examples
 
 install: $(VENV)/installed
 
@@ -44,3 +44,7 @@ test-installed: install
 # Every example, from a plain clone.
 test-examples: install
 	$(BIN)/pytest tests/examples.py
+
+# Every command, killed at random 100 times in all, and run on a full disk.
+test-kills: install
+	$(BIN)/python tests/kills.py 100

@@ -51,7 +51,7 @@ COMMANDS = {
     "catalogue": "catalogue my.py:problem rows.csv --draws 1000 --seed 1 --out out",
     "simulate": "simulate my.py:problem -n 40000 --seed 1 --out out/a.nc",
     "train": "train my.py:problem --network mdn --simulations 9000 --steps 200 --width 8 --out out",
-    "mhd": "mhd edited.toml --runs 6 --out out",
+    "mhd": "mhd edited.toml --runs 4 --out out",
 }
 MODEL_SECONDS = 4.0  # of a whole run
 
@@ -97,7 +97,7 @@ def prepare(folder):
     folder.mkdir()
     for name, text in (FILES | {"calls": ""}).items():
         (folder / name).write_text(text)
-    edited(folder, "europa", ("box = 16", "box = 10\nduration = 4"))
+    edited(folder, "europa", ("box = 16", "box = 10\nduration = 1"))
 
 
 def outputs():

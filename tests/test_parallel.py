@@ -171,7 +171,23 @@ def forward(p):
     return {{"y": p["a"]}}
 problem = bayesinv.Problem({{"a": bayesinv.Uniform(0, 1)}}, forward, batched=False)
 """
+COMPILED = """
+import ctypes, ctypes.util, bayesinv
+library = ctypes.CDLL(ctypes.util.find_library("m"))
+library.sqrt.restype, library.sqrt.argtypes = ctypes.c_double, [ctypes.c_double]
+def forward(p):
+    return {"y": library.sqrt(p["a"])}
+problem = bayesinv.Problem({"a": bayesinv.Uniform(0, 1)}, forward, batched=False)
+"""
 SIMULATE = ["simulate", "my.py:problem", "-n", 2000, "--out", "a.nc"]
+
+
+@posix
+def test_a_script_with_a_compiled_library_runs_on_workers(command, tmp_path):
+    (tmp_path / "compiled.py").write_text(COMPILED)
+    assert command("simulate", "compiled.py:problem", *SIMULATE[2:], "--workers", 2).status == 0
+    data = xr.load_dataset(tmp_path / "a.nc", engine="h5netcdf")
+    assert (data["y"] == np.sqrt(data["a"])).all()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="calls the C library")

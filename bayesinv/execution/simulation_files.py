@@ -24,6 +24,7 @@ from bayesinv.execution.placement import Workers
 from bayesinv.execution.runner import Runner
 from bayesinv.io.files import PathLike, atomic, check_writable, publish, writing
 from bayesinv.io.netcdf import FORMAT_VERSION, netcdf_file, opened
+from bayesinv.io.units import stored_unit
 
 _BLOCK = 8192  # models that share one random stream
 _RECORD_SECONDS = 0.5
@@ -159,7 +160,7 @@ def _create(problem: Problem, n: int, path: Path, seed: int, fingerprint: Finger
             axes = {f"{name}_dim_{i}": size for i, size in enumerate(shape)}
             file.dimensions.update(axes)
             variable = file.create_variable(name, ("simulation", *axes), "<f8")
-            variable.attrs["units"] = unit or "1"
+            variable.attrs["units"] = stored_unit(unit)
             variable[0] = np.zeros(shape)  # which gives the whole array its place
         file.attrs.update(
             content="simulations",

@@ -1,12 +1,14 @@
 """Finding a problem by the name that a user gave."""
 
 import json
-import runpy
 import sys
 import tomllib
 from dataclasses import replace
 from importlib import import_module
+from importlib.machinery import PathFinder
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.problem import About, Problem
@@ -69,13 +71,27 @@ def _parse(text: str) -> PriorFile:
     return convert(document, getattr(import_module(f"bayesinv.problems.{module}"), name))
 
 
+def _run_script(path: Path) -> dict[str, Any]:
+    """The script becomes a module, which workers can import if its contents cannot be pickled."""
+    found = PathFinder.find_spec(path.stem)
+    own = found and found.origin and Path(found.origin).resolve() == path
+    taken = path.stem in sys.builtin_module_names or (
+        path.stem in sys.modules and getattr(sys.modules[path.stem], "__file__", "") != str(path)
+    )
+    name = path.stem if own and not taken else f"_script_{path.stem}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return vars(module)
+
+
 def _from_script(path: Path, name: str, source: str) -> Problem:
     if not path.is_file():
         raise InputError("there is no such file; check the path")
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # so that the script can import the modules beside it
     try:
-        names = runpy.run_path(str(path), run_name=path.stem)
+        names = _run_script(path.resolve())
     except InputError:
         raise
     except Exception as error:
