@@ -149,10 +149,3 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
-
-
-@contextmanager
-def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
-    """For work of a known size. Yields a function that adds to the amount done."""
-    with Progress(description) as shown:
-        yield lambda amount: shown.announce(description, shown.share + amount / max(total, 1))
