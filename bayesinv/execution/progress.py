@@ -38,6 +38,7 @@ class Progress:
         self.stage, self._share, self._expected = stage, 0.0, 0
         self._started = time.monotonic()
         self._since, self._share_then = self._started, 0.0
+        self._batch = (self._started, 0, 0)
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -49,6 +50,10 @@ class Progress:
         """For a stage whose number of ``calls`` is known, of which some are already ``done``."""
         self.calls, self._expected = done, calls
         self.skipped()
+
+    def start_batch(self, size: int) -> None:
+        """Where a stage cannot tell its share, the time left in its batch is the best estimate."""
+        self._batch = (time.monotonic(), self.calls, size)
 
     def announce(self, stage: str, share: float) -> None:
         """Name the stage that the run is in, and the share of that stage which is done."""
@@ -70,10 +75,14 @@ class Progress:
         Tempering: 25%, 12,345 calls, 0 s so far
         """
         now, gained = time.monotonic(), self.share - self._share_then
-        parts = [f"{self.share:.0%}", f"{self.calls:,} calls"][: 2 if self.calls else 1]
+        parts = [f"{self.share:.0%}"] if self.share else []
+        parts += [f"{self.calls:,} calls"] if self.calls else []
         parts.append(f"{duration(now - self._started)} so far")
+        began, before, size = self._batch
         if gained > 0 and self.share < 1:
             parts.append(f"about {duration((now - self._since) * (1 - self.share) / gained)} left")
+        elif 0 < (done := self.calls - before) < size:
+            parts.append(f"at least {duration((now - began) * (size - done) / done)} left")
         return f"{self.stage}: {', '.join(parts)}"
 
     def __enter__(self) -> Self:

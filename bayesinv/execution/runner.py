@@ -116,14 +116,16 @@ class Runner:
         n = len(values[problem.prior.free[0]])
         outputs, pieces = np.empty((problem.layout.size, n)), problem.pieces(n)
         key = journal.key(values) if journal and journal.replaying else ""
+        recalled_calls = 0
         if journal and key:
             known = np.zeros(n, bool)
             for part, recalled in journal.recall(key):
                 outputs[:, part], known[part] = recalled, True
-            if known.any():
+            if recalled_calls := int(known.sum()):
                 pieces = [piece for piece in pieces if not known[piece].all()]
-                self.progress.calls += int(known.sum())
+                self.progress.calls += recalled_calls
                 self.progress.skipped()
+        self.progress.start_batch(n - recalled_calls)
         for part, found, seconds in self._dispatcher(problem).run(values, pieces, self.meanwhile):
             outputs[:, part] = found
             if journal and journal.worthwhile(found.nbytes, seconds):
