@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayesinv.core.errors import InputError
 
 
-def select(values: dict[str, NDArray], which: NDArray | slice) -> dict[str, NDArray]:
+def select(values: dict[str, NDArray], which: NDArray | slice | int) -> dict[str, NDArray]:
     """Some draws of each array. Scalars stay as they are."""
     return {name: value[which] if np.ndim(value) else value for name, value in values.items()}
 
