@@ -19,7 +19,6 @@ from bayesinv.checks.calibration import assess
 from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa import analyses, design, flybys, surrogate
 from bayesinv.report.summary import calibration_table
-from bayesinv.workflows.invert import Inversion
 
 problem, plan = bayesinv.load_problem("europa"), flybys.planned_flyby(700, cadence=10)
 nominal, fields = flybys.conditions(analyses.NOMINAL, plan.field[0]), {}
@@ -60,12 +59,10 @@ if sys.argv[1:]:
         exact = mhd.perturbation(mhd.Solver(), truth, volume, plan.position)
         flyby = replace(plan, field=rng.normal(plan.field + exact, 20**0.5))
         try:
-            found = Inversion(problem, bayesinv.observe(problem, flyby), "smc", run).draws(
-                raw=False
-            )
+            found = bayesinv.invert(problem, flyby, seed=run)["posterior"]
         except bayesinv.InputError:  # noise took the fitted background just out of range
             continue
-        ranks.append([(found[name] < x).mean() for name, x in values.items()])
+        ranks.append([(found[name].values < x).mean() for name, x in values.items()])
         track = problem.model.surrogate.along(plan.position, np.array(truth.background))
         errors.append(np.abs(track(np.array([truth[:4]]))[0] - exact).mean(axis=0))
     print(

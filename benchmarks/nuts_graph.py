@@ -20,12 +20,14 @@ import bayesinv
 from bayesinv.core.target import Target
 from bayesinv.io.arviz import group
 from bayesinv.methods.mcmc import graph, nuts
-from bayesinv.methods.neural.emulated import Surrogate
+from bayesinv.methods.neural.emulated import EmulatedDensity
 from bayesinv.methods.smc import sampler as smc
 
 problem, rng = bayesinv.load_problem("ganymede-paper"), np.random.default_rng(0)
 target = Target(problem, bayesinv.observe(problem, DATA / "ganymede/case1_observed.csv"))
-surrogate = Surrogate(target, bayesinv.load_network(problem, "emulator"))
+surrogate = EmulatedDensity(
+    bayesinv.load_network(problem, "emulator"), target.likelihood.gaussian(), target.announce
+)
 data, starts = graph.whitened(surrogate, smc.solve(target, rng, 2000).coordinates)
 seconds, compiled = cpu_seconds(lambda: nuts.compile_model(graph.build_model(surrogate, data)))
 if "--compile-only" in sys.argv:

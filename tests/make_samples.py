@@ -9,7 +9,7 @@ import numpy as np
 from support import DATA, ROOT, Linear
 
 import bayesinv
-from bayesinv.io.netcdf import FORMAT_VERSION
+from bayesinv.core.result import RESULT_VERSION
 from bayesinv.physics.plasma import mhd
 from bayesinv.problems.europa import design, tracks
 
@@ -17,13 +17,25 @@ if __name__ == "__main__":
     folder = (
         DATA
         / "formats"
-        / f"version-{FORMAT_VERSION}-python-{sys.version_info.major}.{sys.version_info.minor}"
+        / f"version-{RESULT_VERSION}-python-{sys.version_info.major}.{sys.version_info.minor}"
     )
     folder.mkdir()
     problem = Linear.problem()
     bayesinv.save_result(
         bayesinv.invert(problem, Linear.observed, seed=0, draws=600), folder / "result.nc"
     )
+    rich = bayesinv.Problem(
+        {"angle": bayesinv.Uniform(0, 360, periodic=True), "x": bayesinv.Normal(0, 1, shape=2)},
+        lambda p: {"y": p["x"], "east": np.cos(np.radians(p["angle"]))},
+        units={"angle": "deg", "x": "days", "y": "days"},
+    )
+    sets = [
+        bayesinv.observe(
+            rich, {"y": ([0.5, np.nan], 0.1)}, bayesinv.Gaussian(jitter=bayesinv.Uniform(0, 1))
+        ),
+        {"east": [(0.9, 0.1), (1.0, 0.2)], "y[1]": bayesinv.UpperLimit(0, 0.1)},
+    ]
+    bayesinv.invert(rich, sets, seed=0, draws=600, out=folder / "several-sets.nc")
     bayesinv.simulate(problem, 200, folder / "simulations.nc", seed=0)
     for kind in ("npe", "emulator"):
         bayesinv.train(

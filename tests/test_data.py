@@ -296,6 +296,7 @@ def test_the_command_takes_several_files_of_x_y_and_sigma(command, tmp_path):
         xr.load_datatree(tmp_path / "r.nc")["observed_data"]["y_dim_0"], TIME
     )
     assert command("report", "r.nc").status == 0
+    assert "must give t for each point" in command("problems", "my.py:mine").out
     assert "given twice" in command("invert", "my.py:mine", "a.csv", "./a.csv").err
     library, modern = arviz.load()
     score = library.loo(library.from_netcdf(tmp_path / "r.nc"))

@@ -22,6 +22,20 @@ def test_a_result(folder):
     assert arviz.load()[0].from_netcdf(folder / "result.nc").posterior["a"].shape == (4, 150)
 
 
+def test_a_result_opens_whole_and_survives_being_saved_again(folder, tmp_path):
+    for path in (folder / "result.nc", *folder.glob("several-sets.nc")):
+        stored, result = xr.load_datatree(path, engine="h5netcdf"), bayesinv.load_result(path)
+        for name, group in stored.children.items():
+            xr.testing.assert_identical(result[name].dataset, group.dataset)
+        np.testing.assert_equal(result.attrs, stored.attrs | {"format_version": 2})
+        checks = result["checks"].dataset
+        failed = checks["message"].values[(checks["passed"] == 0) & (checks["remark"] == 0)]
+        assert checks.sizes["check"] and "\n".join(failed) == result.attrs["verdict_reasons"]
+        bayesinv.save_result(result, tmp_path / "again.nc")
+        xr.testing.assert_identical(bayesinv.load_result(tmp_path / "again.nc"), result)
+        assert "Verdict: " in bayesinv.summarise(result)
+
+
 def test_simulations(folder):
     coordinates, outputs = read_simulations(Linear.problem(), folder / "simulations.nc", 1000)
     np.testing.assert_allclose(

@@ -139,13 +139,13 @@ class CorrelatedInTime(Noise):
         self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns
     ) -> tuple[NDArray, NDArray]:
         """Independent standard scores, and the log of the density's factor for each."""
-        scores, log_factors = np.empty_like(residuals), np.empty_like(residuals)
+        scores, log_factors = np.empty((2, *residuals.T.shape))
         for part in self._parts:
             rows = part.rows
-            scores[rows], log_factors[rows] = part.filter(
-                residuals[rows], bars.sigmas[rows, None], unknowns
+            scores[:, rows], log_factors[:, rows] = part.filter(
+                residuals[rows].T, bars.sigmas[rows], unknowns
             )
-        return scores, log_factors
+        return scores.T, log_factors.T
 
     def scores(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
         return self._filtered(bars, residuals, unknowns)[0]
@@ -162,12 +162,12 @@ class CorrelatedInTime(Noise):
             memory = part.memory(unknowns, n)
             drift = np.sqrt(1 - memory**2) * rng.standard_normal(memory.shape)
             _compiled(_accumulate)(drift, memory)
-            noise[part.rows] += unknowns["drift_amplitude"] * drift
+            noise[part.rows] += unknowns["drift_amplitude"] * drift.T
         return bars.sigmas[:, None] * noise
 
 
 class _Series:
-    """Points that share one drift, in order of time."""
+    """Points that share one drift, in order of time. Its arrays are ``(models, points)``."""
 
     def __init__(self, rows: NDArray, times: NDArray, terms: int) -> None:
         order = np.argsort(times, kind="stable")
@@ -177,58 +177,61 @@ class _Series:
         # A slice spares a copy of every residual in the usual case, a series that is in order.
         in_order = np.array_equal(rows[order], np.arange(rows[0], rows[-1] + 1))
         self.rows = slice(rows[0], rows[-1] + 1) if in_order else rows[order]
-        self._gaps = np.diff(times, prepend=-np.inf)[:, None]
+        self._gaps = np.diff(times, prepend=-np.inf)
         powers = np.vander((times - times.mean()) / (np.ptp(times) or 1), terms)
         self._trends = np.linalg.qr(powers)[0].T if terms else powers.T
 
     def memory(self, unknowns: Unknowns, n: int) -> NDArray:
         """The correlation of the drift at each point with that at the point before."""
-        return np.exp(self._gaps * np.broadcast_to(-1 / unknowns["drift_timescale"], n))
+        exponents = np.broadcast_to(-1 / unknowns["drift_timescale"], n)[:, None] * self._gaps
+        return np.exp(np.maximum(exponents, -100, out=exponents), out=exponents)
 
     def filter(
         self, residuals: NDArray, sigmas: NDArray, unknowns: Unknowns
     ) -> tuple[NDArray, NDArray]:
-        points, n = residuals.shape
-        columns = np.empty((1 + len(self._trends), points, n))
-        np.divide(residuals, sigmas, out=columns[0])
-        columns[1:] = self._trends[:, :, None] / sigmas
+        n, points = residuals.shape
+        series = np.empty((1 + len(self._trends), n, points))
+        np.divide(residuals, sigmas, out=series[0])
+        series[1:] = self._trends[:, None] / sigmas
         power = np.full(n, 1.0) * unknowns["drift_amplitude"] ** 2
-        precision = _compiled(_kalman)(columns, self.memory(unknowns, n), power)
-        log_factors = 0.5 * np.log(precision) - (np.log(sigmas) + LOG_SQRT_2PI)
-        for k in range(1, len(columns)):  # Gram-Schmidt takes each trend out of the other columns
-            trend = columns[k]
-            length = np.einsum("ij,ij->j", trend, trend)
-            for other in (columns[0], *columns[k + 1 :]):
-                other -= trend * (np.einsum("ij,ij->j", trend, other) / length)
+        log_factors = np.log(_compiled(_kalman)(series, self.memory(unknowns, n), power))
+        log_factors -= np.log(sigmas) + LOG_SQRT_2PI
+        for k in range(1, len(series)):  # Gram-Schmidt takes each trend out of the other series
+            trend = series[k]
+            length = np.vecdot(trend, trend)[:, None]
+            for other in (series[0], *series[k + 1 :]):
+                other -= trend * (np.vecdot(trend, other)[:, None] / length)
             log_factors += (LOG_SQRT_2PI - 0.5 * np.log(length)) / points
-        return columns[0], log_factors
+        return series[0], log_factors
 
 
-def _kalman(columns: NDArray, memory: NDArray, power: NDArray) -> NDArray:
-    """Whiten each of ``columns`` in place with a Kalman filter, in time linear in their length.
+def _kalman(series: NDArray, memory: NDArray, power: NDArray) -> NDArray:
+    """Whiten each of ``series`` in place with a Kalman filter, in time linear in their length.
 
-    Gives the precision of each point's prediction from the points before it.
+    Gives one over the standard deviation of each point's prediction from the points before it.
     """
-    count, points, n = columns.shape
-    drift, variance, precision = np.zeros((count, n)), power.copy(), np.empty((points, n))
-    for i in range(points):
-        for j in range(n):
-            expected = power[j] + memory[i, j] ** 2 * (variance[j] - power[j])
-            precision[i, j] = 1 / (1 + expected)
-            variance[j] = expected * precision[i, j]  # which is also the filter's gain
+    count, n, points = series.shape
+    sharpness, gains = np.empty((n, points)), np.empty(points)
+    for j in range(n):
+        variance = power[j]
+        for i in range(points):
+            expected = power[j] + memory[j, i] ** 2 * (variance - power[j])
+            variance = gains[i] = expected / (1 + expected)
+            sharpness[j, i] = 1 / np.sqrt(1 + expected)
         for k in range(count):
-            for j in range(n):
-                predicted = memory[i, j] * drift[k, j]
-                surprise = columns[k, i, j] - predicted
-                drift[k, j] = predicted + variance[j] * surprise
-                columns[k, i, j] = surprise * np.sqrt(precision[i, j])
-    return precision
+            drift = 0.0
+            for i in range(points):
+                predicted = memory[j, i] * drift
+                surprise = series[k, j, i] - predicted
+                drift = predicted + gains[i] * surprise
+                series[k, j, i] = surprise * sharpness[j, i]
+    return sharpness
 
 
 def _accumulate(steps: NDArray, memory: NDArray) -> None:
-    for i in range(1, len(steps)):
-        for j in range(steps.shape[1]):
-            steps[i, j] += memory[i, j] * steps[i - 1, j]
+    for j in range(len(steps)):
+        for i in range(1, steps.shape[1]):
+            steps[j, i] += memory[j, i] * steps[j, i - 1]
 
 
 @cache

@@ -31,11 +31,14 @@ class Layout:
         index = {label: row for row, label in enumerate(self.labels)}
         return np.array([index[label] for label in labels], dtype=int)
 
+    def empty(self, n: int) -> NDArray:
+        """A matrix for ``n`` models. Its longer axis is contiguous, which makes numpy fastest."""
+        return np.empty((self.size, n), order="F" if self.size > n else "C")
+
     def stack(self, arrays: Arrays) -> NDArray:
         """The matrix, from arrays of shape ``(models, *shape)``."""
         blocks = [arrays[name].reshape(len(arrays[name]), -1).T for name in self.shapes]
-        matrix = np.empty((self.size, blocks[0].shape[1]))
-        return np.concatenate(blocks, out=matrix)
+        return np.concatenate(blocks, out=self.empty(blocks[0].shape[1]))
 
     def unstack(self, matrix: NDArray) -> Arrays:
         return {

@@ -81,7 +81,8 @@ class Likelihood:
         """From the matrix that `Problem.simulate` gave for these parameters."""
         if not self._parameters.size:
             return outputs
-        return np.vstack([outputs, self._parameters.stack(values)])
+        blocks = [outputs, self._parameters.stack(values)]
+        return np.concatenate(blocks, out=self.layout.empty(outputs.shape[1]))
 
     def solved(self, predictions: NDArray) -> NDArray:
         """Which models have a solution. A user's outputs that were not measured may be NaN."""
@@ -89,7 +90,7 @@ class Likelihood:
             return np.isfinite(predictions).all(axis=0)
         finite = np.isfinite(predictions)
         own = finite[self.own_rows].all(axis=0)
-        return finite[self.rows].all(axis=0) & own & ~raised(predictions)
+        return _take(finite, self.rows).all(axis=0) & own & ~raised(predictions)
 
     def __call__(self, predictions: NDArray) -> tuple[NDArray, NDArray]:
         """The log likelihood, and which models have a solution.
@@ -181,8 +182,7 @@ class Likelihood:
     def _residuals(self, predictions: NDArray) -> Iterator[tuple[DataSet, NDArray, Unknowns]]:
         values = self._noise_parameters(predictions)
         for each in self.sets:
-            residuals = predictions[each.rows]
-            np.subtract(each.data.values[:, None], residuals, out=residuals)
+            residuals = each.data.values[:, None] - _take(predictions, each.rows)
             yield each, residuals, self._unknowns(each, values)
 
     def _noise_parameters(self, predictions: NDArray) -> Arrays:
@@ -206,6 +206,13 @@ class Likelihood:
             known = [*self.problem.measurable, *self.problem.prior.labels]
             with located(data.source):
                 raise unknown("observable", error.args[0], known) from None
+
+
+def _take(matrix: NDArray, rows: NDArray) -> NDArray:
+    """Some rows, with no copy if they are a long series in order."""
+    if len(rows) > matrix.shape[1] and (np.diff(rows) == 1).all():
+        return matrix[rows[0] : rows[-1] + 1]
+    return matrix[rows]
 
 
 def raised(predictions: NDArray) -> NDArray:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 MOST_NUMBERS = 12_000_000
 """Of predictions. When there are more, the half that fit the data worst are forgotten."""
 _MOST_MODELS = 4_000_000
-_LEAST_MODELS = 1000  # if fewer fit, they are unlikely to be the ones that are asked for
+_LEAST_MODELS = 4000  # if fewer fit, they are unlikely to be the ones that are asked for
 
 
 class Memory:

@@ -157,7 +157,7 @@ class Problem:
         one_by_one = isinstance(self.model, UserModel) and not self.model.batched
         if n and (one_by_one or len(self.pieces(n)) == 1):
             return self.simulate_piece(values)
-        matrix = np.empty((self.layout.size, n))
+        matrix = self.layout.empty(n)
         for piece in self.pieces(n):
             matrix[:, piece] = self.simulate_piece(select(values, piece))
         return matrix

@@ -114,7 +114,7 @@ class Runner:
 
     def _simulate(self, problem: Problem, values: Arrays, journal: Journal | None) -> NDArray:
         n = len(values[problem.prior.free[0]])
-        outputs, pieces = np.empty((problem.layout.size, n)), problem.pieces(n)
+        outputs, pieces = problem.layout.empty(n), problem.pieces(n)
         key = journal.key(values) if journal and journal.replaying else ""
         recalled_calls = 0
         if journal and key:

@@ -16,7 +16,11 @@ def describe(problem: Problem) -> str:
     prior, about = problem.prior, problem.about
     # A user's model may be slow, and a rough range will do.
     n = 4000 if problem.compiled else 100
-    coordinates, outputs = draw_block(problem, n, np.random.default_rng(0))
+    if problem.shapes:
+        coordinates, outputs = draw_block(problem, n, np.random.default_rng(0))
+    else:  # the function's outputs are not known until there are data
+        coordinates, outputs = prior.sample_coordinates(n, 0), np.empty((0, n))
+    inputs = ", ".join(getattr(problem.model, "inputs", ()))
 
     def extent(draws: np.ndarray, period: tuple[float, float] | None = None) -> str:
         low, high = np.nanquantile(unwrap(draws, period), [0.005, 0.995])
@@ -41,7 +45,8 @@ def describe(problem: Problem) -> str:
         f"{about.name}: {about.title}" if about.title else about.name,
         Table(["parameter", "unit", "prior", "99% of draws"], parameters),
         "Constraints: " + "; ".join(map(repr, conditions)) if conditions else "",
-        Table(["observable", "unit", "99% of draws"], observables),
+        Table(["observable", "unit", "99% of draws"], observables) if observables else "",
+        f"The data must give {inputs} for each point." if inputs else "",
         "\n".join(f"- {line}" for line in about.assumptions),
         f"Trained networks: {trained or 'none'}",
         f"Prior file: {about.path}" if about.path else "",

@@ -107,6 +107,8 @@ def facts(result: xr.DataTree) -> list[str]:
         "stand_in": "these draws are from {}",
         "missing_observables": "listed without a value, and not used: {}",
     }
+    if "has no value" in attrs["remarks"]:  # which says it more fully
+        del optional["missing_observables"]
     lines += attrs["remarks"].splitlines()
     return lines + [
         text.format(attrs[key]) for key, text in optional.items() if attrs.get(key, "") != ""
