@@ -47,6 +47,7 @@ def test_a_term_for_each_point_is_summed_and_kept(function, batched):
     ("function", "words"),
     [
         (lambda p: (-p["a"], p["a"] ** 2), "a tuple.*by-products"),
+        (lambda p: [-p["a"], p["a"] ** 2], "a list.*by-products"),
         (lambda p: None, "is None"),
         (lambda p: np.inf, r"\+inf"),
         (lambda p: {"ll": 0.0}, "no 'log_likelihood'"),

@@ -74,7 +74,7 @@ def _misses(each: DataSet, predictions: NDArray) -> NDArray:
 
 
 def _unexplained(likelihood: Likelihood, sets: list[DataSet], best: NDArray, summary: str) -> str:
-    misses, details, excess = [_misses(each, best) for each in sets], [], {}
+    misses, details, excess = [_misses(each, best) for each in sets], [], dict[str, float]()
     largest = max(np.abs(own).max() for own in misses)
     for each, own in zip(sets, misses, strict=True):
         excess |= dict(zip(each.data.names, own, strict=True))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -63,9 +63,10 @@ def judge(checks: Iterable[Check]) -> Verdict:
 
 def as_dataset(checks: Iterable[Check]) -> xr.Dataset:
     """A result's group ``checks``: a variable for each field, along ``check``."""
-    checks, kinds = list(checks), {str: object, bool: np.int8, float: float}
+    checks = list(checks)
+    kinds: dict[Any, Any] = {str: object, bool: np.int8, float: float}
     columns = {
-        field.name: ("check", np.array([getattr(x, field.name) for x in checks], kinds[field.type]))  # type: ignore[index]
+        field.name: ("check", np.array([getattr(x, field.name) for x in checks], kinds[field.type]))
         for field in fields(Check)
     }
     return xr.Dataset(columns, {"check": np.arange(len(checks))})

@@ -92,7 +92,7 @@ class Points:
 
     def log_terms(self, predictions: NDArray, shape: tuple[int, int]) -> xr.Dataset:
         """One variable along ``point``, so that ArviZ needs no name. Its sum is the likelihood."""
-        likelihood, names, numbers = self._likelihood, [], []
+        likelihood, names, numbers = self._likelihood, list[str](), list[int]()
         for number, each in enumerate(likelihood.sets, start=1):
             separable = each.noise.separable
             names += each.data.names if separable else [each.data.source]

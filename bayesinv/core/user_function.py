@@ -66,10 +66,11 @@ class UserFunction:
                 raise failure(error, values) from error
 
     def _numbers(self, name: str, value: Any) -> NDArray:
-        if name == LOG_LIKELIHOOD and (value is None or isinstance(value, tuple)):
+        pair = isinstance(value, tuple) or (isinstance(value, list) and len(value) == 2)
+        if name == LOG_LIKELIHOOD and (value is None or pair):
             raise TypeError(
-                f"the log likelihood is {'None' if value is None else 'a tuple'}; return one "
-                "number, or an array with a term for each point. For by-products, return "
+                f"the log likelihood is {f'a {type(value).__name__}' if pair else 'None'}; return "
+                "one number, or a numpy array with a term for each point. For by-products, return "
                 "{'log_likelihood': ..., 'name': ...}"
             )
         if hasattr(value, "detach"):  # a torch tensor, which may carry gradients or be on a GPU
@@ -83,7 +84,7 @@ class UserFunction:
             raise TypeError(f"{name} is complex; return its real and imaginary parts by name")
         if np.ma.isMaskedArray(value):  # a masked term is a gap in the user's data
             gap = 0.0 if name == LOG_LIKELIHOOD and not value.mask.all() else np.nan
-            value = value.astype(float).filled(gap)
+            value = np.ma.filled(value.astype(float), gap)
         numbers = np.asarray(value, dtype=float)
         if name == LOG_LIKELIHOOD:
             if (numbers == np.inf).any():

@@ -61,7 +61,7 @@ def sample(job: Job) -> Iterator[Answer]:
         first, weighted = weighted is None, weighted.joined(batch) if weighted else batch
         if not weighted.valid.any(axis=1).all():
             break
-        answer, lacking = weighted.by_importance(), []
+        answer, lacking = weighted.by_importance(), list[NDArray]()
         if not audit.passed:
             calls = min(reserve, budget - target.calls)
             audit, lacking = audit_weighted(target, rng, answer.flat, trainer.searched, calls)  # type: ignore[assignment]
