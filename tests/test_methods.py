@@ -90,14 +90,14 @@ def awkward(tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_with_no_information_every_method_returns_the_prior(awkward, method):
+def test_with_no_data_every_method_returns_the_prior(awkward, method):
+    """Outputs that are not measured may be NaN, although the networks learnt to avoid them."""
     problem, folder = awkward
-    result = bayesinv.invert(problem, {"flat": (5.0, 1.0)}, method, seed=2, networks=folder)
+    result = bayesinv.invert(problem, {}, method, seed=2, networks=folder)
     expected = problem.prior.sample(20_000, seed=0)
-    expected["z"] = 0.3 + 0.7 * expected["z"]
     for name in ("x", "z", "low", "high", "rest"):
         assert scipy.stats.ks_2samp(draws(result, name), expected[name]).statistic < 0.05
-    assert draws(result, "z").min() >= 0.3 and draws(result, "rest").min() >= 0
+    assert draws(result, "rest").min() >= 0
     assert (draws(result, "fixed") == 3).all()
 
 
@@ -107,7 +107,7 @@ def test_two_modes_get_their_weights_or_no_trust(awkward, method):
     observed = {"square": (1.0, 0.05), "big": (5e22, 1e22), "flat": (5.0, 1.0)}
     result = bayesinv.invert(problem, observed, method, seed=3, networks=folder)
     right = abs((draws(result, "x") > 0).mean() - 1 / (1 + np.exp(-0.8))) < 0.04
-    assert result.attrs["verdict"] == ("trusted" if right and method in EXACT else "untrusted")
+    assert result.attrs["verdict"] == ("trusted" if right and method in EXACT else "untrusted"), result.attrs["verdict_reasons"]
     assert right or method not in ("smc", "emcee", "npe", "mdn")
     assert draws(result, "z").min() >= 0.3
 

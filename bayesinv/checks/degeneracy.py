@@ -96,7 +96,7 @@ def survey(
     exact: NDArray,
     together: Sequence[str],
     rng: np.random.Generator,
-) -> tuple[dict[str, float], Check]:
+) -> tuple[dict[str, float], list[Check]]:
     """The share missed by each parameter, and whether any missed too much.
 
     Each free parameter is redrawn alone, and then those named in ``together`` at once. Where
@@ -115,13 +115,18 @@ def survey(
                 worst[name] = found
     missed = {name: found.missed for name, found in worst.items()}
     ranked = sorted(missed, key=missed.__getitem__, reverse=True)
-    gaps = [
-        f"models with {name} from {worst[name].fitting[0]:.4g} to {worst[name].fitting[1]:.4g} "
-        f"fit within 3 sigma, and the posterior missed {missed[name]:.0%} of that range"
-        for name in ranked[:5]
+    checks = [
+        Check(
+            "degeneracy",
+            False,
+            f"degeneracy: models with {name} from {worst[name].fitting[0]:.4g} to "
+            f"{worst[name].fitting[1]:.4g} fit within 3 sigma, and the posterior missed "
+            f"{missed[name]:.0%} of that range",
+            missed[name],
+            MOST_MISSED,
+        )
+        for name in ranked
         if missed[name] > MOST_MISSED
     ]
-    message = f"degeneracy: {'; '.join(gaps) or 'the posterior covers the models that fit'}"
-    return missed, Check(
-        "degeneracy", not gaps, message, max(missed.values(), default=0.0), MOST_MISSED
-    )
+    covered, most = "the posterior covers the models that fit", max(missed.values(), default=0.0)
+    return missed, checks or [Check("degeneracy", True, covered, most, MOST_MISSED)]

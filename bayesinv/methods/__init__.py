@@ -9,13 +9,15 @@ class Method(NamedTuple):
     network: str = ""
     """The kind of network that it needs."""
     has_density: bool = True
+    budget: int | None = None
+    """The most calls that it makes by default, if it cannot work without a budget."""
 
 
 METHODS = {
     "smc": Method("smc.sampler.sample"),
     "emcee": Method("mcmc.ensemble.sample"),
     "emcee-emulator": Method("mcmc.ensemble.sample_emulator", "emulator"),
-    "refine": Method("refine.sample"),
+    "refine": Method("refine.sample", budget=10_000),
     "slice": Method("mcmc.slice.sample", "emulator"),
     "nuts": Method("mcmc.nuts.sample", "emulator"),
     "npe": Method("neural.amortised.sample", "npe"),

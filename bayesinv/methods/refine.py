@@ -28,12 +28,12 @@ from bayesinv.networks.emulator import Emulator
 from bayesinv.networks.loop import fit, seeded
 from bayesinv.networks.settings import settings_for
 
-DEFAULT_BUDGET = 10_000
 _MOST_PLANNED = 30_000  # calls that the shares below divide; any more are kept for working on
 _PRIOR_SHARE, _ROUND_SHARE, _TRIAL_SHARE, _AUDIT_SHARE = 0.15, 0.08, 0.1, 0.2
 _WIDENINGS = (6.0, 2.5, 1.5)  # of the error bars, in each round
 _STEPS_EACH = 100  # of training, for each parameter; the last emulator gets twice as many
 _MOST_EMULATED = 200  # points; with more, the emulator learns only their misfit
+_LENIENCY = 3.0  # weights can remove draws past an edge, but cannot restore those short of it
 _POOR_EFFICIENCY = 0.4
 _LEAST_ESS = 1000  # with fewer, chance alone can put a marginal a KS distance of 0.06 out
 _LEAST_BATCH = 25 * CHAINS
@@ -42,7 +42,7 @@ _EMULATED_EACH = 100_000  # calls of an emulator in sampling it, for each parame
 
 
 def sample(job: Job) -> Iterator[Answer]:
-    target, rng, budget = job.target, job.rng, job.budget or DEFAULT_BUDGET
+    target, rng, budget = job.target, job.rng, job.budget or 0
     target.remember()
     plan = min(budget - target.calls, _MOST_PLANNED)
     trainer = _Trainer(target, rng, int(_PRIOR_SHARE * plan))
@@ -187,6 +187,7 @@ class _Trainer:
         emulator.adapt(training)
         fit(emulator, emulator.rows(training), emulator.rows(test), seed)
         emulator.assess(near)
+        emulator.leniency = _LENIENCY
         data = view.data._replace(sigmas=widening * view.data.sigmas)
         return EmulatedDensity(emulator, data, self._target.announce)
 

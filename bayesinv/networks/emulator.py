@@ -33,6 +33,8 @@ class Emulator(ProblemNetwork):
     kind = "emulator"
     error_covariance: Tensor
     """Of the warped outputs, on held-out models."""
+    leniency = 0.0
+    """Log odds added in favour of a model's being valid, which move the region's edge outward."""
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
@@ -99,7 +101,7 @@ class Emulator(ProblemNetwork):
 
     def _log_validity(self, features: Any, xp: ModuleType) -> Any:
         softplus = nn.functional.softplus if xp is torch else xp.softplus
-        return -softplus(-self.region(features, xp)[..., 0])
+        return -softplus(-self.region(features, xp)[..., 0] - self.leniency)
 
     def _features(self, parameters: Mapping[str, Any]) -> tuple[Any, ModuleType]:
         free = self.problem.prior.free

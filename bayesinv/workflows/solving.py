@@ -217,7 +217,7 @@ def uncorrected(exact: Solution, network: NetworkAnswer) -> Solution:
 
 def _job(target: Target, options: Options, like: Likelihood | None) -> tuple[Job, int | None]:
     """The job, less the calls that the result itself will need; and how many draws those buy."""
-    budget, most_predicted = options.budget, None
+    budget, most_predicted = options.budget or METHODS[options.method].budget, None
     if budget is not None:
         if budget > target.remember().capacity:  # the final draws' predictions may be forgotten
             most_predicted = min(
@@ -260,7 +260,7 @@ def _enough(answer: Answer, convergence: Convergence, ess: float) -> bool:
 def _surveyed(found: Solution, exact: Solution) -> Solution:
     """With the degeneracy check, which looks for models that fit and that the draws missed."""
     ours, options = found.draws.flat, found.options
-    missed, check = degeneracy.survey(
+    missed, checks = degeneracy.survey(
         found.target,
         ours,
         ours if found is exact else exact.draws.flat,
@@ -268,4 +268,4 @@ def _surveyed(found: Solution, exact: Solution) -> Solution:
         options.generator(2),
     )
     notes = found.notes | {f"degeneracy_missed_{name}": x for name, x in missed.items()}
-    return replace(found, own_checks=[*found.own_checks, check], notes=notes)
+    return replace(found, own_checks=[*found.own_checks, *checks], notes=notes)
