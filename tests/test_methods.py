@@ -107,7 +107,9 @@ def test_two_modes_get_their_weights_or_no_trust(awkward, method):
     observed = {"square": (1.0, 0.05), "big": (5e22, 1e22), "flat": (5.0, 1.0)}
     result = bayesinv.invert(problem, observed, method, seed=3, networks=folder)
     right = abs((draws(result, "x") > 0).mean() - 1 / (1 + np.exp(-0.8))) < 0.04
-    assert result.attrs["verdict"] == ("trusted" if right and method in EXACT else "untrusted"), result.attrs["verdict_reasons"]
+    assert result.attrs["verdict"] == ("trusted" if right and method in EXACT else "untrusted"), (
+        result.attrs["verdict_reasons"]
+    )
     assert right or method not in ("smc", "emcee", "npe", "mdn")
     assert draws(result, "z").min() >= 0.3
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
+from typing import Any
 
 import emcee
 import numpy as np
@@ -19,11 +20,24 @@ _MOST_BURN_IN = 1500
 _ROUNDS = 2
 
 
-class _Ensemble(NamedTuple):
-    x: NDArray
-    spacing: int = 0
-    """Steps between kept draws; 0 until it has burnt in."""
-    steps: int = 0
+class _SeparateMove(emcee.moves.DEMove):
+    """Moves each of several ensembles by its own walkers alone, so that they stay independent.
+
+    They then share one sampler, and so one batch of calls at each step.
+    """
+
+    def __init__(self, size: float) -> None:
+        super().__init__(gamma0=size, randomize_split=False)
+
+    def get_proposal(self, s: NDArray, c: list[NDArray], random: Any) -> tuple[NDArray, NDArray]:
+        move, ensembles = (
+            super().get_proposal,
+            zip(np.split(s, CHAINS), np.split(c[0], CHAINS), strict=True),
+        )
+        proposals, factors = zip(
+            *(move(own, [others], random) for own, others in ensembles), strict=True
+        )
+        return np.concatenate(proposals), np.concatenate(factors)
 
 
 def walkers(dimension: int) -> int:
@@ -43,53 +57,35 @@ def sample_emulator(job: Job) -> Iterator[Answer]:
 
 
 def _sample(job: Job, density: Density, pilot: NDArray) -> Iterator[Answer]:
-    count = walkers(len(pilot))
-    start = pilot[..., np.arange(count) * pilot.shape[2] // count]
-    ensembles = [_Ensemble(start[:, chain]) for chain in range(CHAINS)]
-    for _ in range(_ROUNDS):
-        runs = []
-        for chain, rng in enumerate(job.rng.spawn(CHAINS)):
-            density.announce("emcee", chain / CHAINS)
-            runs.append(_run(density, rng, ensembles[chain], job.per_chain()))
-        chains, ensembles = [draws for draws, _ in runs], [ensemble for _, ensemble in runs]
-        yield Answer(
-            np.stack(chains, axis=1), notes={"emcee_steps": max(e.steps for e in ensembles)}
-        )
-
-
-def _run(
-    density: Density,
-    rng: np.random.Generator,
-    ensemble: _Ensemble,
-    draws: int,
-) -> tuple[NDArray, _Ensemble]:
-    """One chain's draws, and the ensemble from which a more thorough round would start."""
-    (d, count), (_, spacing, steps) = ensemble.x.shape, ensemble
+    d, count = len(pilot), walkers(len(pilot))
+    start = pilot[..., np.arange(count) * pilot.shape[2] // count].reshape(d, -1)
     usual = 2.38 / np.sqrt(2 * d)
     # Short steps follow a curved ridge, and a full one jumps between modes.
     sizes = {usual: 0.25, usual / 2.5: 0.45, usual / 8: 0.25, 1.0: 0.05}
     sampler = emcee.EnsembleSampler(
-        count,
+        CHAINS * count,
         d,
         lambda x: sum(density(np.ascontiguousarray(x.T))),
-        moves=[(emcee.moves.DEMove(gamma0=size), share) for size, share in sizes.items()],
+        moves=[(_SeparateMove(size), share) for size, share in sizes.items()],
         vectorize=True,
     )
-    legacy = np.random.RandomState(rng.integers(2**32))
-    state = emcee.State(ensemble.x.T.copy(), random_state=legacy.get_state())
+    legacy = np.random.RandomState(job.rng.integers(2**32))
+    state = emcee.State(start.T.copy(), random_state=legacy.get_state())
     walk = sampler.sample(state, iterations=None, store=False, skip_initial_state_check=True)
 
     def after(steps: int) -> NDArray:
-        for _ in range(steps):
-            now = next(walk)
-        return now.coords.T.copy()
+        return next(islice(walk, steps - 1, None)).coords.T.copy()
 
-    if not spacing:  # draws are kept half as far apart as it takes to forget the pilot
-        for steps in range(_CHECK_EVERY, _MOST_BURN_IN + 1, _CHECK_EVERY):  # noqa: B007
-            if memory(ensemble.x, after(_CHECK_EVERY)) < _FORGOTTEN:
-                break
-        spacing = steps // 2
-    states, needed = [], -(-draws // count)
-    for _ in range(needed):
-        states.append(after(spacing))
-    return chained(states, draws), _Ensemble(states[-1], 2 * spacing, steps + needed * spacing)
+    # Draws are kept half as far apart as it takes to forget the pilot.
+    for steps in range(_CHECK_EVERY, _MOST_BURN_IN + 1, _CHECK_EVERY):
+        density.announce("emcee's burn-in", steps / _MOST_BURN_IN)
+        if memory(start, after(_CHECK_EVERY)) < _FORGOTTEN:
+            break
+    spacing, needed = steps // 2, -(-job.per_chain() // count)
+    for _ in range(_ROUNDS):
+        states = []
+        for i in range(needed):
+            density.announce("emcee", i / needed)
+            states.append(after(spacing).reshape(d, CHAINS, count))
+        steps, spacing = steps + needed * spacing, 2 * spacing
+        yield Answer(chained(states, job.per_chain()), notes={"emcee_steps": steps})
