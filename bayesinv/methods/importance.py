@@ -18,6 +18,7 @@ from bayesinv.core.noise import Gaussian
 from bayesinv.core.target import Target
 from bayesinv.methods.audit.weighted import audit_weighted
 from bayesinv.methods.job import CHAINS, Answer
+from bayesinv.methods.smc.fitting import Cloud
 from bayesinv.methods.smc.particles import systematic
 from bayesinv.methods.smc.proposal import Proposal
 from bayesinv.methods.smc.start import Evaluated
@@ -117,7 +118,7 @@ class _Bank:
         chosen = np.hstack(
             [v.coordinates[:, systematic(_flattened(v, 50), 50, rng)] for v in votes]
         )
-        guide, parts = Proposal(chosen, np.ones(chosen.shape[1]), rng), [self.scouts]
+        guide, parts = Cloud(chosen).proposal(rng), [self.scouts]
         for start in range(0, more, 20_000):
             everything.announce("Shared simulations", start / more)
             parts.append(_simulated(everything, guide.sample(rng, min(20_000, more - start)).x))
@@ -158,7 +159,7 @@ class _Bank:
                 break
             chosen = systematic(_flattened(found, _ESS_TO_FIT), 1000, rng)
             chosen, counts = np.unique(chosen, return_counts=True)
-            proposal = Proposal(found.coordinates.take(chosen, axis=1), counts.astype(float), rng)
+            proposal = Cloud(found.coordinates.take(chosen, axis=1), counts).proposal(rng)
             fresh = _drawn(target, proposal, _EXPLORING, rng)
             if found.ess >= _ESS_TO_FIT and fresh.ess >= 0.1 * _EXPLORING:
                 size = 1.1 * (ess - found.ess) * _EXPLORING / fresh.ess - _EXPLORING

@@ -54,7 +54,9 @@ def audit(
             searched = search_prior(capped, rng, calls).points
         found = missed.search(capped, rng, draws, searched.solved())
         if not found.check.passed:
-            return Findings(found.check, np.hstack([some, *found.hints]))
+            return Findings(
+                found.check, some if found.hints is None else np.hstack([some, found.hints])
+            )
         check = weights.sample_and_compare(capped, rng, x, draws)
     except OutOfCallsError:
         check = missed.UNFINISHED

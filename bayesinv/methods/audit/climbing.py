@@ -34,8 +34,14 @@ def evaluate(density: Capped, z: NDArray) -> tuple[NDArray, Evaluated]:
     return fit - 0.5 * (z**2 + np.log(2 * np.pi)).sum(axis=0), points
 
 
+def _never(points: Evaluated) -> NDArray:
+    return np.zeros(len(points.log_prior), dtype=bool)
+
+
 @np.errstate(all="ignore")
-def climb(density: Capped, x: NDArray, arrived: Callable[[Evaluated], NDArray]) -> Evaluated:
+def climb(
+    density: Capped, x: NDArray, arrived: Callable[[Evaluated], NDArray] = _never
+) -> Evaluated:
     """Where BFGS ends from each column of ``x``. A climb stops early once it has ``arrived``."""
     z = density.prior.to_unbounded(x).clip(-8, 8)
     d, n = z.shape

@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from bayesinv.core.prior import Prior
 from bayesinv.methods.audit.climbing import Peak
-from bayesinv.methods.smc.branches import branches
+from bayesinv.methods.smc.branches import partitions, standardised
 from bayesinv.methods.smc.budget import Capped
 from bayesinv.methods.smc.start import Evaluated
 
 _ALONG = np.array([0.03, 0.15, 0.5])  # where a valley is looked for, on the way to a known mode
+_MOST_TERMS, _MOST_FITTED = 240, 3000  # of a quadratic, and the points that it is fitted to
+_OUTLYING = 6.0
 _CANDIDATES = 5  # that are tested for a valley, for each climb
 
 
@@ -30,7 +32,7 @@ class Hill(NamedTuple):
     @classmethod
     def of_draws(cls, draws: Evaluated) -> list["Hill"]:
         hills = []
-        for group in branches(draws.x, draws.height):
+        for group in max(partitions(draws.x, draws.height), key=len):
             x, heights = draws.x[:, group], draws.height[group]
             centre = x.mean(axis=1)
             top = float(np.median(heights)) + len(x) / 2
@@ -136,6 +138,53 @@ class Leads:
                 powers @ np.linalg.solve(powers.T @ powers + 1e-6 * np.eye(3), fall @ powers) - fall
             )
             lists.append((at[np.argsort(-excess)[:length]], 1.0 if group else 2.0))
+            if not group and len(unexplained := self._unexplained(at, top - heights[at])):
+                lists.append((unexplained[:length], 2.0))
             if len(far := at[self._distances[at] > 3 * d + 20]):
                 lists.append((far[np.argsort(-heights[far])[:length]], 1.0))
         return lists
+
+    def _unexplained(self, at: NDArray, fall: NDArray) -> NDArray:
+        """These points, by how far each is above a quadratic fitted to those nearest its own hill.
+
+        Far from a mode, that predicts much better than the covariance of its draws does.
+        """
+        excess = np.zeros(len(at))
+        for hill in np.unique(self._nearest[at]):
+            own = np.flatnonzero(self._nearest[at] == hill)
+            excess[own] = _above_quadratic(self._points.x[:, at[own]], fall[own])
+        return at[np.argsort(-excess)][: np.count_nonzero(excess > _OUTLYING)]
+
+
+def bumps(near: Evaluated, hills: Sequence[Hill], count: int) -> NDArray:
+    """The coordinates of points among the draws that stand out above their mode's smooth shape."""
+    if not near.x.size:
+        return near.x
+    nearest = np.argmax([hill.top - hill.distances(near.x) / 2 for hill in hills], axis=0)
+    fall, excess = near.height.max() + 10 + len(near.x) - near.height, np.zeros(len(nearest))
+    for hill in np.unique(nearest):
+        own = np.flatnonzero(nearest == hill)
+        excess[own] = _above_quadratic(near.x[:, own], fall[own])
+    return near.x[:, np.argsort(-excess)[: min(count, np.count_nonzero(excess > _OUTLYING))]]
+
+
+def _above_quadratic(x: NDArray, fall: NDArray) -> NDArray:
+    """How much less each point falls than a quadratic predicts, in units of the usual miss."""
+    d, n = x.shape
+    if (d + 1) * (d + 2) / 2 > min(_MOST_TERMS, n / 4):
+        return np.zeros(n)
+    a, b = np.triu_indices(d + 1)
+    x, fall = np.vstack([standardised(x), np.ones(n)]), fall / np.median(fall)
+    some = slice(None, None, 1 + n // _MOST_FITTED)
+    terms = x[a, some] * x[b, some] / fall[some]
+    weights = np.ones(terms.shape[1])
+    for _ in range(3):  # outliers, which are what is sought, count for less and less
+        gram = (terms * weights) @ terms.T
+        gram += np.diag(1e-10 * gram.diagonal() + 1e-300)
+        coefficients = np.linalg.solve(gram, terms @ weights)
+        misses = np.abs(coefficients @ terms - 1)
+        scatter = np.median(misses) + 1e-6
+        weights = 1 / (1 + (misses / (3 * scatter)) ** 2)
+    form = np.zeros((d + 1, d + 1))
+    form[a, b] = coefficients
+    return (np.einsum("an,an->n", x, form @ x) / fall - 1) / scatter

@@ -1,7 +1,7 @@
-"""The audit by climbing: a search for mass where the draws are not, and the weighing of it."""
+"""The audit by climbing: a search for peaks that a set of draws lacks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,34 +9,27 @@ from numpy.typing import NDArray
 
 from bayesinv.checks.verdict import Check
 from bayesinv.methods.audit.climbing import Peak, climb, shapes
-from bayesinv.methods.audit.leads import Hill, Leads, variations
+from bayesinv.methods.audit.coverage import MOST_MISSED, WORTH_HINTING, Coverage, weigh
+from bayesinv.methods.audit.leads import Hill, Leads, bumps, variations
 from bayesinv.methods.smc.budget import Capped, OutOfCallsError
-from bayesinv.methods.smc.draws import Draws
-from bayesinv.methods.smc.evidence import bridge
-from bayesinv.methods.smc.particles import RUNS, Particles
-from bayesinv.methods.smc.proposal import Proposal
-from bayesinv.methods.smc.start import Evaluated, Guide
-from bayesinv.methods.smc.tempering import particle_count, temper
+from bayesinv.methods.smc.start import Evaluated
 
-MOST_MISSED = 0.01  # of the posterior's mass
-_WORTH_HINTING = 0.002
 _SUSPECT = 1e-6  # a peak is weighed if Laplace's approximation gives it this share
-_LEAST_RATIO = 3.0  # the log of the posterior over the draws' density, where they count as lacking
 _CLIMBS = 16  # in a round
+_OWN_CLIMBS = 3
 _MOST_ROUNDS = 8
-_MOST_SPREADINGS = 12
 _MOST_SUSPECTS = 8
+_CURVATURES = 600  # that are measured in one batch
 _LEAST_DRAWS = 100
+UNFINISHED = Check("audit", False, "the budget ran out before the audit was done; raise it")
 
 
 class Found(NamedTuple):
     check: Check
-    hints: Sequence[NDArray] = ()
-    """Groups of points, each of shape ``(d, n)``, in what the draws lack."""
-
-
-UNFINISHED = Check("audit", False, "the budget ran out before the audit was done; raise it")
-NOT_AUDITED = Found(UNFINISHED)
+    hints: NDArray | None = None
+    """Points in what the draws lack, of shape ``(d, n)``, even if it is too little to fail."""
+    separate_mode: bool = False
+    """Whether that is a peak with a share of its own, and not only a tail."""
 
 
 def search_size(dimension: int) -> int:
@@ -44,213 +37,131 @@ def search_size(dimension: int) -> int:
     return int(np.clip(3500 * dimension, 6000, 30_000))
 
 
-class _Coverage:
-    """Tells where the posterior is far denser than the draws are."""
-
-    def __init__(self, density: Capped, rng: np.random.Generator, draws: Evaluated) -> None:
-        # Blocks of neighbours go together, since a draw may repeat the one before.
-        n = draws.x.shape[1]
-        held = np.arange(n) * 48 // n % 3 == 0
-        fitted, tested = draws.take(np.flatnonzero(~held)), draws.take(np.flatnonzero(held))
-        self.proposal = Proposal(
-            fitted.x,
-            np.ones(fitted.x.shape[1]),
-            rng,
-            heights=fitted.height,
-            periodic=density.prior.periodic_rows,
-        )
-        drawn = self.proposal.sample(rng, int(np.clip(density.left // 30, 50, 400)))
-        fresh = Evaluated.at(density, drawn.x).height - drawn.log_density
-        ratios = self.ratio(tested)
-        self.log_evidence = max(bridge(ratios, fresh)[0], float(np.median(ratios)) - 10)
-        self._limit = max(self.log_evidence + _LEAST_RATIO, float(np.quantile(ratios, 0.995)))
-        self._strays, self._tested = tested.take(np.flatnonzero(ratios > self._limit)), len(ratios)
-        self.floor = float(np.quantile(draws.height, 0.01))
-
-    def ratio(self, points: Evaluated) -> NDArray:
-        return points.height - self.proposal.locate(points.x).log_density
-
-    def shortfall(self, points: Evaluated) -> NDArray:
-        """How far each point's ratio is below that at which it would count as lacking."""
-        return np.maximum(self._limit - self.ratio(points), 0)
-
-    def lacks(self, points: Evaluated) -> NDArray:
-        return self.shortfall(points) == 0
-
-    def seen(self, lacking: Evaluated, rng: np.random.Generator) -> float:
-        """The share of the draws that lie among these points, although they count as lacking."""
-        if not self._strays.x.size or lacking.x.shape[1] < 10:
-            return 0.0
-        near = Proposal(lacking.x, np.ones(lacking.x.shape[1]), rng)
-        theirs, ours = (p.height - near.locate(p.x).log_density for p in (lacking, self._strays))
-        return np.count_nonzero(ours < theirs.max() + 2) / self._tested
-
-    def holds(self, points: Evaluated) -> NDArray:
-        """Which points are like the draws."""
-        held = points.height >= self.floor
-        if held.any():
-            held[held] = ~self.lacks(points.take(np.flatnonzero(held)))
-        return held
-
-
-class _Lacking(Capped):
-    """The posterior, fading out steeply in the places that the draws cover."""
-
-    def __init__(self, density: Capped, coverage: _Coverage) -> None:
-        super().__init__(density, density.cap)
-        self._coverage, self.poor_fit = coverage, -np.inf
-
-    @property
-    def misfit(self) -> None:
-        return None
-
-    def __call__(self, x: NDArray) -> tuple[NDArray, NDArray]:
-        points = Evaluated(x, *super().__call__(x))
-        return points.log_prior, points.log_likelihood - 2 * self._coverage.shortfall(points)
-
-    def announce(self, stage: str, done: float) -> None:
-        super().announce("Weighing what the audit found", done)
-
-
 def search(
     density: Capped,
     rng: np.random.Generator,
     draws: Evaluated,
     searched: Evaluated,
-    passed: Evaluated | None = None,
+    *passed: Evaluated,
 ) -> Found:
     """Climb from the prior's ``searched`` draws, and from any places that a sampler ``passed``."""
     if draws.x.shape[1] < _LEAST_DRAWS:
         return Found(UNFINISHED)
     density.announce("Auditing", 0.0)
     try:
-        coverage = _Coverage(density, rng, draws)
-        suspects, climbs = _suspects(
-            density, rng, coverage, draws, [searched, *filter(None, [passed])]
+        coverage = Coverage(density, rng, draws)
+        probes, heavy = _probe(density, rng, coverage, draws, searched)
+        groups = [searched, probes, *passed]
+        away = [group.take(np.flatnonzero(~coverage.holds(group))) for group in groups]
+        # A spike may stand on top of a known mode, and a mode may have too few of the draws.
+        near, hills = Evaluated.joined([draws, probes, *passed]), Hill.of_draws(draws)
+        near = near.take(np.flatnonzero(near.height > coverage.floor - 1))
+        top = near.x[:, [near.height.argmax()]]
+        own = np.hstack(
+            [top, coverage.neediest(near, _OWN_CLIMBS), bumps(near, hills, _OWN_CLIMBS)]
         )
-        share, lacking = _weigh(density, rng, coverage, suspects) if suspects else (0.0, None)
+        peaks, climbs = _climb(density, coverage, Leads(away, hills), own)
+        suspects = sorted(peaks + heavy, key=lambda peak: -peak.log_mass)[:_MOST_SUSPECTS]
+        share, lacking = weigh(density, rng, coverage, suspects) if suspects else (0.0, None)
     except OutOfCallsError:
         return Found(UNFINISHED)
-    if share <= MOST_MISSED or lacking is None:
+    if lacking is None or share <= MOST_MISSED:
         message = f"{climbs} climbs from {searched.x.shape[1]:,} prior draws found no missed mass"
-        hints = [lacking] if share > _WORTH_HINTING and lacking is not None else []
-        return Found(Check("audit", True, message, share, MOST_MISSED), hints)
-    # The place is described by the parameters that set it furthest from the draws.
+        check = Check("audit", True, message, share, MOST_MISSED)
+        return Found(check, lacking if share > WORTH_HINTING else None)
     offsets = np.abs(np.median(lacking, axis=1) - np.median(draws.x, axis=1))
     rows = np.argsort(-offsets / (draws.x.std(axis=1) + 1e-300))[:3]
     message = (
-        f"the audit found about {share:.0%} of the posterior where there are no draws, apart from "
-        f"them in {', '.join(density.prior.labels[row] for row in rows)}; "
+        f"the audit found about {share:.0%} of the posterior where there are no draws, at other "
+        f"values of {', '.join(density.prior.labels[row] for row in rows)}; "
         "use smc, with a larger budget"
     )
-    return Found(Check("audit", False, message, share, MOST_MISSED), [lacking])
+    separate = any(peak.log_mass > coverage.log_evidence + math.log(share / 3) for peak in peaks)
+    return Found(Check("audit", False, message, share, MOST_MISSED), lacking, separate)
 
 
-def _suspects(
+def _probe(
     density: Capped,
     rng: np.random.Generator,
-    coverage: _Coverage,
+    coverage: Coverage,
     draws: Evaluated,
-    groups: list[Evaluated],
-) -> tuple[list[Peak], int]:
-    """The peaks that may hold mass that the draws lack, and the number of climbs made."""
-    prior, d = density.prior, density.prior.dimension
-    end = density.calls + min(density.left // 2, 2500 * d)
-    n = int(np.clip(density.left // 20, 40, 200 * d))
-    wide = coverage.proposal.widened(1 + 2 / math.sqrt(d)).sample(rng, n // 2)
-    probes = Evaluated.at(density, np.hstack([wide.x, variations(prior, rng, draws.x, n)]))
-    groups = [groups[0], probes.solved(), *groups[1:]]
-    away = [group.take(np.flatnonzero(~coverage.holds(group))) for group in groups]
-    leads = Leads(away, Hill.of_draws(draws))
+    searched: Evaluated,
+) -> tuple[Evaluated, list[Peak]]:
+    """New points around the draws; and any uncovered point with a large importance weight.
 
-    # A point with a large importance weight is a suspect, even on a plateau.
-    everyone = Evaluated.joined([groups[0], probes.take(np.arange(n // 2))])
+    Those are suspects even on a plateau, where there is nothing to climb.
+    """
+    d = density.prior.dimension
+    n = int(np.clip(density.left // 40, 20, 100 * d))
+    wide = coverage.proposal.widened(1 + 2 / math.sqrt(d)).sample(rng, n)
+    close = coverage.proposal.sample(rng, int(np.clip(density.left // 20, 20, min(1500 * d, 6000))))
+    varied = variations(density.prior, rng, draws.x, 2 * n)
+    probes = Evaluated.at(density, np.hstack([wide.x, varied, close.x]))
+    points = Evaluated.joined([searched, probes.take(np.arange(n))])
     log_weights = np.append(
-        groups[0].log_likelihood - math.log(max(groups[0].x.shape[1], 1)),
-        probes.height[: n // 2] - wide.log_density - math.log(n // 2),
+        searched.log_likelihood - math.log(max(searched.x.shape[1], 1)),
+        probes.height[:n] - wide.log_density - math.log(n),
     )
     heavy = np.flatnonzero(log_weights > coverage.log_evidence + math.log(MOST_MISSED / 4))
-    heavy = heavy[np.argsort(-log_weights[heavy])][:50]
-    heavy = heavy[coverage.lacks(everyone.take(heavy))][:3] if len(heavy) else heavy
-    suspects = [
-        peak._replace(log_mass=weight)
-        for peak, weight in zip(
-            shapes(density, everyone.x[:, heavy]), log_weights[heavy], strict=True
-        )
-    ]
+    if len(heavy := heavy[np.argsort(-log_weights[heavy])][:50]):
+        heavy = heavy[coverage.lacks(points.take(heavy))][:3]
+    weighed = zip(shapes(density, points.x[:, heavy]), log_weights[heavy], strict=True)
+    return probes.solved(), [peak._replace(log_mass=weight) for peak, weight in weighed]
 
-    count, climbs, measured = int(np.clip(density.left // (60 * (d + 4)), 4, _CLIMBS)), 0, []
-    for round_ in range(_MOST_ROUNDS):
+
+def _climb(
+    density: Capped, coverage: Coverage, leads: Leads, own: NDArray
+) -> tuple[list[Peak], int]:
+    """The peaks that may hold mass that the draws lack, and the number of climbs made.
+
+    Each peak that is found is added to the predictions, so that the next round looks elsewhere.
+    """
+    d = density.prior.dimension
+    end = density.calls + min(density.left // 2, 2500 * d)
+    count = int(np.clip(density.left // (60 * (d + 4)), 4, _CLIMBS))
+    least = coverage.log_evidence + math.log(_SUSPECT)
+    suspects: list[Peak] = []
+    measured: list[Hill] = []
+    climbs = 0
+    for _ in range(_MOST_ROUNDS):
         before, starts = density.calls, leads.take(density, count)
-        if not round_:  # a spike may stand on top of a known mode
-            starts = np.hstack(
-                [starts, draws.x[:, [draws.height.argmax(), rng.integers(draws.x.shape[1])]]]
-            )
-        if not starts.size:
+        if not (starts := starts if climbs else np.hstack([starts, own])).size:
             break
-        ends = climb(density, starts, coverage.holds)
         climbs += starts.shape[1]
-        ends = ends.take(np.flatnonzero(~coverage.holds(ends)))
-        ends = _distinct(ends, measured)
-        if not ends.x.size:
-            break
-        for peak, top, lacking in zip(
-            shapes(density, ends.x), ends.height, coverage.lacks(ends), strict=True
+        ends = climb(density, starts, coverage.holds)
+        news = False
+        for top, peak in _measure(
+            density, ends.take(np.flatnonzero(~coverage.holds(ends))), measured
         ):
-            hill = Hill.of_peak(prior, peak, top)
-            if any(other.distances(hill.centre[:, None])[0] < 1 for other in measured):
-                continue
-            measured.append(hill)
-            leads.add(hill)
-            # On a curved ridge, Laplace's approximation sees only a short piece.
-            if lacking and (
-                peak.log_mass > coverage.log_evidence + math.log(_SUSPECT) or top > coverage.floor
-            ):
+            leads.add(measured[-1])
+            if coverage.is_short(peak):
+                coverage.uncover(top)
+            lacking, high = coverage.lacks(top)[0], top.height[0] > coverage.floor
+            news |= lacking or not high
+            # On a curved ridge Laplace's approximation sees little, so height counts too.
+            if lacking and (high or peak.log_mass > least):
                 suspects.append(peak)
-        if 2 * density.calls - before > end:
+        if not news or 2 * density.calls - before > end:
             break
-    return sorted(suspects, key=lambda peak: -peak.log_mass)[:_MOST_SUSPECTS], climbs
+    return suspects, climbs
 
 
-def _distinct(ends: Evaluated, known: Sequence[Hill]) -> Evaluated:
-    """Without those on a peak that has been measured."""
-    new = ends.height > -np.inf
-    for hill in known:
-        new &= (hill.distances(ends.x) > len(ends.x)) | (ends.height > hill.top + 1)
-    return ends.take(np.flatnonzero(new))
+def _measure(
+    density: Capped, ends: Evaluated, measured: list[Hill]
+) -> Iterator[tuple[Evaluated, Peak]]:
+    """Each new peak that the climbs ended on, highest first. It is added to those ``measured``."""
+    d = len(ends.x)
 
+    def new(points: Evaluated) -> NDArray:
+        found = points.height > -np.inf
+        for hill in measured:
+            found &= (hill.distances(points.x) > d) | (points.height > hill.top + 1)
+        return found
 
-def _weigh(
-    density: Capped, rng: np.random.Generator, coverage: _Coverage, suspects: list[Peak]
-) -> tuple[float, NDArray | None]:
-    """The share of the posterior that the draws lack, by a small SMC run there, and its draws."""
-    prior, d = density.prior, density.prior.dimension
-    size = int(np.clip(density.left // 16, 64, particle_count(d) // 5 + 120))
-    clouds = [
-        prior.from_unbounded(
-            peak.z[:, None] + 1.2 * peak.axes @ rng.standard_normal((d, 20 * d + 200))
-        )
-        for peak in suspects
-    ]
-    lacking = _Lacking(density, coverage)
-    start = Guide(clouds, rng).start(lacking, rng, 2 * size)
-    if start.points.x.shape[1] < RUNS:
-        return 0.0, None
-    particles = Particles(lacking, rng, start, size)
-    temper(particles, min(40 * size, density.left / 3))
-    # The particles may still be spreading along a ridge, so they go on while the mass grows.
-    history = [-np.inf, -np.inf]
-    for _ in range(_MOST_SPREADINGS):
-        draws = Draws(particles).extend(2, min(12 * size, density.left / 4))
-        inside = coverage.lacks(draws.points)
-        log_odds = draws.evidence()[0] + math.log(inside.mean() + 1e-9) - coverage.log_evidence
-        plain = log_odds > math.log(5 * MOST_MISSED) and particles.fresh_rate > 0.3
-        small = log_odds < math.log(MOST_MISSED / 2) and log_odds < history[-1] + 0.2
-        if plain or small or log_odds < history[-2] + 0.2:
-            break
-        history.append(log_odds)
-        draws.refit()
-    share, found = 1 / (1 + math.exp(min(-log_odds, 50))), draws.points.take(np.flatnonzero(inside))
-    if share > _WORTH_HINTING:
-        share = max(share - 2 * coverage.seen(found, rng), 0.0)
-    return share, draws.points.x
+    waiting = np.argsort(-ends.height)
+    while len(waiting := waiting[new(ends.take(waiting))]):
+        batch, waiting = np.split(waiting, [1 + _CURVATURES // d**2])
+        for at, peak in zip(batch, shapes(density, ends.x[:, batch]), strict=True):
+            if new(top := ends.take(np.array([at])))[0]:
+                measured.append(Hill.of_peak(density.prior, peak, top.height[0]))
+                yield top, peak

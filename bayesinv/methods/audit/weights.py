@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesinv.checks.verdict import Check
 from bayesinv.methods.smc.budget import Capped
-from bayesinv.methods.smc.proposal import Proposal
+from bayesinv.methods.smc.fitting import Cloud
 from bayesinv.methods.smc.start import Evaluated
 
 MOST_DISTANCE = 0.05
@@ -60,8 +60,7 @@ def sample_and_compare(
     density: Capped, rng: np.random.Generator, x: NDArray, draws: Evaluated
 ) -> Check:
     """For all the coordinates ``x``, of which ``draws`` are those that have been evaluated."""
-    fitted = x[:, :: 1 + x.shape[1] // 8000]
-    proposal = Proposal(fitted, np.ones(fitted.shape[1]), rng, periodic=density.prior.periodic_rows)
+    proposal = Cloud(x, periodic=density.prior.periodic_rows).proposal(rng)
     wide = proposal.widened(1 + 1 / math.sqrt(len(x)))
     batches, log_weights = [], []
     for size in _SIZES:

@@ -1,29 +1,72 @@
 """Splits a cloud of particles where it has clear gaps, so that each mode gets a fit of its own."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
-MOST_BRANCHES = 12
+MOST_BRANCHES = 16
+_MANY = 4
+_SHARP = 8.0  # the reach of a clump's nearest neighbours, over its own width
 _APART = 2.6  # the gap between two groups' means, over the sum of their standard deviations
 _LEAST = 6  # particles in a group
 
 
-def branches(x: NDArray, heights: NDArray | None = None) -> list[NDArray]:
-    """The indices of each group. A gap in ``heights``, the log density, splits nested modes."""
-    waiting, found = [np.arange(x.shape[1])], []
+def partitions(x: NDArray, heights: NDArray | None = None) -> list[list[NDArray]]:
+    """The ways of grouping the particles that are worth comparing; usually there is only one."""
+    everyone = [np.arange(x.shape[1])]
+    found = [_split(everyone, lambda at: _cut(x[:, at], None if heights is None else heights[at]))]
+    finer = _split(found[0], lambda at: _clump(x[:, at]))
+    if len(finer) > len(found[0]):
+        found.append(_split(finer, lambda at: _cut(x[:, at], None)))
+    # Modes on a lattice, as from signs that the data cannot tell, are better fitted as one.
+    return [*found, everyone] if len(found[0]) >= _MANY else found
+
+
+def _split(groups: list[NDArray], cut: Callable[[NDArray], NDArray | None]) -> list[NDArray]:
+    """Cut the groups and their parts, the largest first, for as long as they can be cut."""
+    waiting = list(groups)
+    found: list[NDArray] = []
     while waiting:
-        group = waiting.pop(0)
-        full = len(found) + len(waiting) + 1 >= MOST_BRANCHES
-        lower = None if full else _cut(x[:, group], None if heights is None else heights[group])
-        if lower is None:
+        waiting.sort(key=len)
+        group = waiting.pop()
+        part = None if len(found) + len(waiting) + 1 >= MOST_BRANCHES else cut(group)
+        if part is None:
             found.append(group)
         else:
-            waiting += [group[lower], group[~lower]]
+            waiting += [group[part], group[~part]]
     return found
 
 
+def _clump(x: NDArray) -> NDArray | None:
+    """Which particles are in the largest clump that stands sharply out of a sparse background."""
+    ordered, n = np.sort(x, axis=1), x.shape[1]
+    size = int(0.8 * n)
+    while size >= max(2 * _LEAST, n / 40):
+        flank = max(size // 4, _LEAST)
+        padded = np.hstack(
+            [np.full((len(x), flank), -np.inf), ordered, np.full((len(x), flank), np.inf)]
+        )
+        low, high = ordered[:, : n - size + 1], ordered[:, size - 1 :]
+        sides = np.minimum(
+            low - padded[:, : n - size + 1], padded[:, 2 * flank + size - 1 :] - high
+        )
+        with np.errstate(all="ignore"):
+            contrast = np.where(high > low, sides / (high - low), 0.0)
+        row, at = np.unravel_index(contrast.argmax(), contrast.shape)
+        width = high[row, at] - low[row, at]
+        inside = (x[row] >= low[row, at] - width) & (x[row] <= high[row, at] + width)
+        if contrast[row, at] > _SHARP and inside.sum() <= n - _LEAST:
+            return inside
+        size = int(size / 1.5)
+    return None
+
+
 def _cut(x: NDArray, heights: NDArray | None) -> NDArray | None:
-    """Which particles lie below the clearest gap along a coordinate or a principal axis."""
+    """Which particles lie below the clearest gap along a coordinate or a principal axis.
+
+    A gap in ``heights``, the log density, parts a narrow mode from a broad one around it.
+    """
     n = x.shape[1]
     if n < 4 * _LEAST:
         return None

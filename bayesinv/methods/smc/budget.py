@@ -2,6 +2,7 @@
 
 from numpy.typing import NDArray
 
+from bayesinv.core.prior import Prior
 from bayesinv.core.target import Density, Misfit
 
 
@@ -14,7 +15,8 @@ class Capped:
 
     def __init__(self, density: "Density | Capped", cap: int) -> None:
         self._density, self.cap = density, cap
-        self.prior, self.poor_fit = density.prior, density.poor_fit
+        self.prior: Prior = density.prior
+        self.poor_fit: float = density.poor_fit
 
     @property
     def calls(self) -> int:

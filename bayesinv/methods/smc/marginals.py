@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-_KNOTS = (9, 25)
+_KNOTS = (9, 25, 65)
 _PARTICLES_PER_KNOT = 8
 
 

@@ -38,7 +38,9 @@ class Mixture:
     posterior from being lost.
     """
 
-    def __init__(self, x: NDArray, weights: NDArray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, x: NDArray, weights: NDArray, rng: np.random.Generator, most: int = _MOST_COMPONENTS
+    ) -> None:
         d, effective = len(x), 1 / (weights @ weights)
         self._dof = 12.0 + 3 * d
         self._centre = (x @ weights)[:, None]
@@ -51,7 +53,7 @@ class Mixture:
         identity, each = np.eye(d)[None], 1 + d * (d + 3) / 2
         best = _components(np.ones(1), np.zeros((1, d)), identity)
         score = -0.5 * np.einsum("an,an->n", x, x) @ weights
-        most = int(min(effective // (20 + each), _MOST_COMPONENTS))
+        most = int(min(effective // (20 + each), most))
         for count in sorted({min(most, 3), most} - {0, 1}):
             fitted, fit = _expectation_maximisation(x, weights, count, rng)
             fit -= 0.8 * (count - 1) * each / effective
@@ -59,11 +61,13 @@ class Mixture:
                 break
             if fit > score:
                 best, score = fitted, fit
-        self._parts = _components(
-            np.append((1 - _BROAD_WEIGHT) * best.weights, _BROAD_WEIGHT),
-            np.vstack([best.means, np.zeros(d)]),
-            np.concatenate([best.factors @ best.factors.mT, (1 + 3 / math.sqrt(d)) * identity]),
-        )
+        self._parts = best
+        if len(best.weights) > 1:
+            self._parts = _components(
+                np.append((1 - _BROAD_WEIGHT) * best.weights, _BROAD_WEIGHT),
+                np.vstack([best.means, np.zeros(d)]),
+                np.concatenate([best.factors @ best.factors.mT, 1.5 * identity]),
+            )
         self._offset = (
             math.lgamma((self._dof + d) / 2)
             - math.lgamma(self._dof / 2)
@@ -84,10 +88,11 @@ class Mixture:
 
     def log_density(self, y: NDArray) -> NDArray:
         distances = self._parts.distances(self._whiten @ (y - self._centre))
-        return log_sum(self._log_terms(distances)) + self._offset
+        terms = self._log_terms(distances)
+        return (log_sum(terms) if len(terms) > 1 else terms[0]) + self._offset
 
     def sample(self, rng: np.random.Generator, n: int) -> NDArray:
-        chosen = rng.choice(len(self._parts.weights), n, p=self._parts.weights)
+        chosen = np.searchsorted(np.cumsum(self._parts.weights[:-1]), rng.random(n))
         size = np.sqrt(self._dof / rng.chisquare(self._dof, n))
         return self._centre + self._scale @ (
             self._parts.means.T[:, chosen] + size * self._noise(rng, chosen)
@@ -143,14 +148,15 @@ def _expectation_maximisation(
     seeds = x[:, rng.choice(len(weights), count, p=weights)]
     nearest = (seeds.T @ x - 0.5 * (seeds**2).sum(axis=0)[:, None]).argmax(axis=0)
     shares = (nearest == np.arange(count)[:, None]) * weights
-    for _ in range(_ITERATIONS):
+    for _ in range(max(_ITERATIONS, 60 // (d + 1))):
         moments[:, a, b] = moments[:, b, a] = shares @ products.T
         mass = moments[:, d, d] + 1e-100
         means = moments[:, d, :d] / mass[:, None]
         scatter = moments[:, :d, :d] - moments[:, :d, d:] * means[:, None]
-        # Each covariance leans on the pooled one by a few particles' worth, so none collapses.
-        lean = (1 + d / 4) / effective
-        scatter += lean * (scatter.sum(axis=0) + 1e-9 * np.eye(d))
+        # A component with few particles leans on the pooled covariance, so that none collapses.
+        few = np.exp(-(np.minimum(mass * effective / (5 * d + 10), 4) ** 2))
+        lean = (1 + d) * few / effective
+        scatter += lean[:, None, None] * (scatter.sum(axis=0) + 1e-9 * np.eye(d))
         parts = _components(mass / mass.sum(), means, scatter / (mass + lean)[:, None, None])
         affine = np.concatenate([parts.inverses, -parts.inverses @ means[:, :, None]], axis=2)
         coefficients = (affine.mT @ affine)[:, a, b] * np.where(a == b, -0.5, -1.0)

@@ -10,9 +10,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesinv.core.circular import wrap
 from bayesinv.methods.smc.budget import Capped
-from bayesinv.methods.smc.proposal import Points, Proposal, joined
+from bayesinv.methods.smc.fitting import Cloud
+from bayesinv.methods.smc.proposal import Points, joined, wrap_rows
 from bayesinv.methods.smc.start import Evaluated, Start
 
 RUNS = 4
@@ -40,6 +40,8 @@ class Particles:
         self.fresh: list[tuple[Evaluated, NDArray]] = []
         """The latest fresh draws from the present proposals, with their log importance weights."""
         self.fresh_rate, self._near_rate, self._step = 0.5, 0.3, 0.5
+        self.sweeps = 2
+        """How many the latest mixing took."""
         self._sweeps, self._follows_ridge = 0, False
 
     def _base_at(self, points: Evaluated) -> NDArray:
@@ -72,22 +74,24 @@ class Particles:
         weights = np.exp(np.maximum(rise * (gain - top), -60))
         self.log_evidences += rise * top[:, 0] + np.log(weights.mean(axis=1))
         weights /= weights.sum(axis=1, keepdims=True)
+        ratios = self.ratio if self.power else np.zeros(weights.size)
         self.power = power
-        self._fit(self.points.x, weights.ravel(), self._tempered(self.points, self._base))
+        heights = self._tempered(self.points, self._base)
+        self._fit(self.points.x, weights.ravel(), heights, stranded(ratios))
         each = [systematic(run, self.size // RUNS, self.rng) for run in weights]
         self._keep((np.array(each) + gain.shape[1] * np.arange(RUNS)[:, None]).ravel())
 
-    def refit(self, states: Evaluated, weights: NDArray) -> None:
-        """Fit proposals to several states of the particles, as `chained` orders them."""
-        self._fit(states.x, weights, states.height)
+    def refit(self, states: Evaluated, weights: NDArray, stuck: NDArray) -> None:
+        """Fit proposals to states of the particles, the first pair of runs' in the first half."""
+        self._fit(states.x, weights, states.height, stuck)
         self._keep(np.arange(self.size))
 
-    def _fit(self, x: NDArray, weights: NDArray, heights: NDArray) -> None:
+    def _fit(self, x: NDArray, weights: NDArray, heights: NDArray, stuck: NDArray) -> None:
         misfit, scale = self.density.misfit, math.sqrt(self.power)
         wanted = (self.fresh_rate < _POOR_ACCEPTANCE or self._follows_ridge) and not self.hopeless
         tempered = (lambda x: scale * misfit(x)) if misfit and wanted else None
-        periodic = self.density.prior.periodic_rows
-        self._proposals = Proposal.crossed(x, weights, self.rng, tempered, heights, periodic)
+        cloud = Cloud(x, weights, heights, self.density.prior.periodic_rows, tempered)
+        self._proposals = cloud.crossed(self.rng, stuck)
         self._follows_ridge = any(proposal.follows_ridge for proposal in self._proposals)
         self.fresh = []
 
@@ -100,23 +104,24 @@ class Particles:
         both = zip(self._proposals, pairs, strict=True)
         return joined([p.locate(x.take(at, axis=1), self.rng) for p, at in both if len(at)])
 
-    def mix(self, forgotten: float, most: int, unmoved: float = 1.0) -> int:
+    def mix(self, forgotten: float, most: int, unmoved: float = 1.0) -> bool:
         """Sweep until nothing is correlated with its start by more than ``forgotten``.
 
-        No more than the share ``unmoved`` may still be where they were. Gives the sweeps taken.
+        No more than the share ``unmoved`` may still be where they were. Says if that was achieved.
         """
         before = state(self.points)
         for sweeps in range(1, most + 1):
             self._sweep()
-            if sweeps < 6 or sweeps % 2 == 0:
+            self.sweeps = sweeps
+            if sweeps < 6 or sweeps % 2 == 0 or sweeps == most:
                 now = state(self.points)
                 # The last few that have not moved are the dearest, and are not waited for long.
                 moved = np.mean(before[0] == now[0]) <= (
                     unmoved if sweeps < 3 else max(unmoved, 0.2)
                 )
                 if moved and memory(before, now) < forgotten:
-                    break
-        return sweeps
+                    return True
+        return False
 
     def _sweep(self) -> None:
         self._sweeps += 1
@@ -166,8 +171,7 @@ class Particles:
         before = z[rows, each]
         z[rows, each] += sizes[at] * rng.standard_normal(len(at))
         trial[:, at] = prior.from_unbounded(z)
-        for row, ends in prior.periodic_rows.items():
-            trial[row] = wrap(trial[row], ends)
+        trial = wrap_rows(trial, prior.periodic_rows)
         points = Evaluated.at(self.density, trial)
         base = self._base_at(points)
         with np.errstate(invalid="ignore"):
@@ -187,6 +191,13 @@ class Particles:
         self.points = Evaluated(*(np.where(chosen, new, old) for new, old in both))
         self._base = np.where(chosen, base, self._base)
         _, self._straight[:, moved], self._fitted[moved] = located
+
+
+def stranded(ratios: NDArray) -> NDArray:
+    """The particles where the proposals are thinnest, in any run that has far too many there."""
+    thin = (ratios > np.quantile(ratios, 0.96)).reshape(RUNS, -1)
+    shares = thin.mean(axis=1, keepdims=True)
+    return (thin & (shares > 1.5 * np.median(shares) + 0.025)).ravel()
 
 
 def state(points: Evaluated) -> NDArray:

@@ -1,8 +1,8 @@
 """A map that follows a ridge too thin for a polynomial, by asking the forward model where it is.
 
-Given the other coordinates, one Gauss-Newton step from the polynomial's guess finds the centre and
-the cross-section of the thinnest few. Neither depends on those few, so the map is triangular and
-its Jacobian is known. A poor step costs efficiency, and never correctness.
+Given the other coordinates, a Gauss-Newton step or two from the polynomial's guess finds the centre
+and the cross-section of the thinnest few. Neither depends on those few, so the map is triangular
+and its Jacobian is known. A poor step costs efficiency, and never correctness.
 """
 
 import numpy as np
@@ -23,9 +23,9 @@ _TRIALS = 200
 class Ridge:
     """``guess`` predicts the thin rows of the coordinates, to within ``errors``."""
 
-    def __init__(self, guess: Shear, errors: NDArray, misfit: Misfit) -> None:
+    def __init__(self, guess: Shear, errors: NDArray, misfit: Misfit, twice: bool) -> None:
         self._guess, self._rows, self._misfit = guess, guess.rows, misfit
-        self._errors = errors[:, None]
+        self._errors, self._twice = errors[:, None], twice
 
     def straighten(self, x: NDArray) -> NDArray:
         """Map ``x`` in place, and give the log Jacobian."""
@@ -57,23 +57,33 @@ class Ridge:
         factor = np.einsum("man,mbn->abn", slopes, slopes)
         diagonal = np.diag_indices(k)
         factor[diagonal] += 1e-12 * factor[diagonal] + np.where(unknown, 1.0, _PULL)
-        pull = np.einsum("man,mn->an", slopes, residuals)
-        _factorise(factor, pull)
-        step = _back_substitute(factor, pull).clip(-_LONGEST, _LONGEST)
+        _factorise(factor)
+        step = _solved(factor, np.einsum("man,mn->an", slopes, residuals))
+        if self._twice:  # with the same slopes, which costs one call
+            nearer = guessed.copy()
+            nearer[self._rows] -= self._errors * step
+            pull = np.einsum("man,mn->an", slopes, self._misfit(nearer)) - _PULL * step
+            step += _solved(factor, np.where(np.isfinite(pull).all(axis=0), pull, 0.0))
         centre = guessed[self._rows] - self._errors * step
         return centre, factor / self._errors[:, None]
 
 
-def _factorise(matrix: NDArray, vector: NDArray) -> None:
-    """In place, for each last index: Cholesky's L, and the solution of L y = vector."""
+def _factorise(matrix: NDArray) -> None:
+    """Replace the matrix at each last index by Cholesky's L."""
     for a in range(len(matrix)):
         matrix[a, a] = np.sqrt(matrix[a, a])
         matrix[a, a + 1 :] = 0.0
         column = matrix[a + 1 :, a]
         column /= matrix[a, a]
         matrix[a + 1 :, a + 1 :] -= column[:, None] * column
-        vector[a] /= matrix[a, a]
-        vector[a + 1 :] -= column * vector[a]
+
+
+def _solved(factor: NDArray, vector: NDArray) -> NDArray:
+    """The solution of L L^T x = vector, which it overwrites; as a step, it is cut to length."""
+    for a in range(len(vector)):
+        vector[a] /= factor[a, a]
+        vector[a + 1 :] -= factor[a + 1 :, a] * vector[a]
+    return _back_substitute(factor, vector).clip(-_LONGEST, _LONGEST)
 
 
 def _back_substitute(factor: NDArray, vector: NDArray) -> NDArray:
@@ -99,10 +109,11 @@ def fit_ridge(
     found: tuple[Ridge | None, Shear] = (None, shear)
     for k in range(1, (errors < _THIN).cumprod().sum() + 1):
         guess, rest = shear.split(k)
-        ridge, y = Ridge(guess, errors[:k], misfit), x.copy()
-        gain = ridge.straighten(y).mean() + _log_volume(left[:k]) - _log_volume(y[guess.rows])
-        if gain - k * _PRICE > best:
-            best, found = gain - k * _PRICE, (ridge, rest)
+        for twice in (False, True):
+            ridge, y = Ridge(guess, errors[:k], misfit, twice), x.copy()
+            gain = ridge.straighten(y).mean() + _log_volume(left[:k]) - _log_volume(y[guess.rows])
+            if (profit := gain - (k + twice) * _PRICE) > best:
+                best, found = profit, (ridge, rest)
     return found
 
 

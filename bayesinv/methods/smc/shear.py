@@ -96,7 +96,7 @@ class Shear:
         low, high = self._low[rows], self._high[rows]
         share = (x[rows[:, 0]] - low) / (high - low + 1e-300)
         distance = np.where(kind == 1, share, 1 - share).clip(0, 2)
-        return np.where(kind == 0, share.clip(-0.5, 1.5), np.log(distance + _SOFTNESS))
+        return np.where(kind == 0, share.clip(-1, 2), np.log(distance + _SOFTNESS))
 
     @property
     def rows(self) -> list[int]:
@@ -159,7 +159,7 @@ def _ordered(
     scaling = ((sizes * weights) @ features.T) ** 2
     scaling = scaling.reshape(2, d, 3, d).max(axis=2) * (1 - np.eye(d))
     scaling = np.maximum(scaling[0], scaling[1] - gains[:, None] - _WORTH)
-    scaling[scaling < max(_WORTH_SCALING, 40 * (weights @ weights))] = 0.0
+    scaling[scaling < max(_WORTH_SCALING, 25 * (weights @ weights))] = 0.0
     order, gained = [], []
     for _ in range(d - 1):
         possible = scaling * free * free[:, None]
@@ -174,7 +174,7 @@ def _ordered(
         gained.append(float(gains[row]))
         free[row] = False
         for other in np.flatnonzero(free & needs[:, row]):
-            screen(other)
+            screen(int(other))
     return order, gained
 
 
@@ -188,9 +188,11 @@ def _spread_fit(
     """The few standardised ``features`` that predict the residuals' log sizes, and their slopes."""
     used: list[int] = []
     slopes, left = np.empty(0), sizes - sizes @ weights
+    # A straight line is preferred, since it carries on beyond the particles.
+    preference = usable * np.repeat([1.0, 0.8, 0.8], len(usable) // 3)
     for _ in range(3):
-        explained = usable * (features @ (weights * left)) ** 2
-        if explained.max() < max(25 * (weights @ weights) * (left**2 @ weights), 0.01):
+        explained = preference * (features @ (weights * left)) ** 2
+        if explained.max() < max(16 * (weights @ weights) * (left**2 @ weights), 0.01):
             break
         used.append(int(explained.argmax()))
         weighted = features[used] * weights

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinv.methods.smc.budget import Capped
+from bayesinv.methods.smc.fitting import Cloud
 from bayesinv.methods.smc.mixture import log_sum
-from bayesinv.methods.smc.proposal import Proposal
 
 _PRIOR_SHARE = 0.1  # of a guide, so that no part of the prior is out of its reach
 _BATCH = 16_384
-_LEAST_SOLVED = 64
+_LEAST_SOLVED = 32
 MOST_SEARCH = 3_000_000  # calls in search of models that have a solution
 _MOST_NUMBERS = 300_000_000  # drawn in that search; those that break a constraint cost no call
 
@@ -49,7 +49,7 @@ class Guide:
     """Equal parts of a proposal for each group of hints, and a little of the prior."""
 
     def __init__(self, hints: Sequence[NDArray], rng: np.random.Generator) -> None:
-        self._parts = [Proposal(x, np.ones(x.shape[1]), rng) for x in hints]
+        self._parts = [Cloud(x).proposal(rng) for x in hints]
         self._shares = np.append(np.full(len(hints), (1 - _PRIOR_SHARE) / len(hints)), _PRIOR_SHARE)
 
     def log_density(self, points: Evaluated) -> NDArray:

@@ -17,6 +17,7 @@ MOST_SWEEPS = 40  # in one mixing
 HOPELESS_SWEEPS = 2
 _SURVIVING = 0.5  # the effective share of the particles after a stage's weighting
 _MEMORY = 0.6  # the correlation with their start at which the particles count as mixed
+_UNMOVED = 0.3  # the share that may still be copies then, if three sweeps can see to it
 _REMEMBERED = 400  # particles of each stage, for the audit to climb from
 
 
@@ -49,7 +50,8 @@ def temper(particles: Particles, calls: float) -> Evaluated:
         density.announce("Tempering", 1 - math.log(power) / math.log(first))
         # Data that nothing explains get a quick look at the nearest models, not a polished one.
         most = HOPELESS_SWEEPS if particles.hopeless else MOST_SWEEPS
-        particles.mix(_MEMORY, int(np.clip(affordable / stages_left(power, d) + 0.5, 1, most)))
+        sweeps = int(np.clip(affordable / stages_left(power, d) + 0.5, 1, most))
+        particles.mix(_MEMORY, sweeps, _UNMOVED)
     return Evaluated.joined(passed)
 
 

@@ -1,0 +1,28 @@
+"""A head start for many parameters, where tempering from the prior takes a hundred stages."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesinv.methods.audit.climbing import climb, evaluate, shapes
+from bayesinv.methods.smc.budget import Capped
+from bayesinv.methods.smc.start import Evaluated
+
+LEAST_DIMENSION = 40
+_MOST_SCATTER = 5.0  # of the log importance weights of an approximation that is worth using
+_TRIALS = 256
+_DRAWS_EACH = 100  # for each parameter
+
+
+def laplace_hints(density: Capped, rng: np.random.Generator, searched: Evaluated) -> list[NDArray]:
+    """Draws from Laplace's approximation at the peak above the best point, if it is any good."""
+    d = density.prior.dimension
+    if d < LEAST_DIMENSION or not searched.x.size or density.left < 20 * d * d:
+        return []
+    best = searched.x[:, [searched.height.argmax()]]
+    (peak,) = shapes(density, climb(density, best).x)
+    noise = rng.standard_normal((d, _DRAWS_EACH * d))
+    z = peak.z[:, None] + peak.axes @ noise
+    log_weights = evaluate(density, z[:, :_TRIALS])[0] + 0.5 * (noise[:, :_TRIALS] ** 2).sum(axis=0)
+    low, high = np.quantile(log_weights, [0.16, 0.84])
+    good = low > -1e200 and high - low < 2 * _MOST_SCATTER
+    return [density.prior.from_unbounded(z)] if good else []
