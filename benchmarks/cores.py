@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 from cases import write_inputs
-from numba import config
 
 import bayesinv
 
@@ -19,7 +18,7 @@ seed, everywhere = int(sys.argv[1]) if sys.argv[1:] else 0, os.sched_getaffinity
 
 def seconds(problem, observed, cores):
     os.sched_setaffinity(0, cores)
-    config.NUMBA_NUM_THREADS, started = len(cores), time.perf_counter()
+    started = time.perf_counter()
     for run in range(3):
         bayesinv.invert(problem, observed, seed=run)
     return (time.perf_counter() - started) / 3

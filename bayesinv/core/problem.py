@@ -139,11 +139,13 @@ class Problem:
 
     def pieces(self, n: int) -> list[slice]:
         """How a batch of ``n`` models is cut into calls, wherever they run."""
-        if isinstance(self.model, UserModel):
-            size = max(_LEAST_PIECE, -(-n // _PIECES)) if self.model.batched else 1
+        if not isinstance(self.model, UserModel):
+            most = getattr(self.model, "chunk", n)
         else:
-            size = getattr(self.model, "chunk", n)
-        size = max(1, min(size, MOST_NUMBERS // max(self.layout.size, 1)))
+            most = max(_LEAST_PIECE, -(-n // _PIECES)) if self.model.batched else 1
+        count = -(-n // max(1, min(most, MOST_NUMBERS // max(self.layout.size, 1))))
+        # An even number of equal pieces keeps two cores equally busy.
+        size = -(-n // (count + count % 2)) if count > 1 else max(n, 1)
         return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
     def batches(self, values: Arrays) -> Iterator[Arrays]:

@@ -34,10 +34,7 @@ _thread = threading.local()
 
 
 class Cluster(Executor):
-    """``scheduler`` is an address or a ``distributed.Client``.
-
-    Only as many tasks are submitted as there are threads, so that none queues behind a slow one.
-    """
+    """``scheduler`` is an address or a ``distributed.Client``."""
 
     least_seconds, shares_memory = 0.1, False
 
@@ -47,9 +44,17 @@ class Cluster(Executor):
         self._address = scheduler if self._owned else getattr(scheduler.scheduler, "address", "")
         self._parcels = Parcels()
         self._sent: Counter[str] = Counter()
-        self._running: dict[Future, Any] = {}
+        self._pool = self._client.get_executor(pure=False)
+        self._running: dict[Future, Future] = {}
         self._empty_since: float | None = None
         self._look()
+
+    def window(self, waiting: int) -> int:
+        """A spare task on each worker hides the network's delay.
+
+        Near the end there is none, since it might wait behind a slow one while others are idle.
+        """
+        return self.workers + min(self.workers, waiting // 2)
 
     def submit(
         self, function: Callable, item: Any, time_limit: float | None = None, suspect: bool = False
@@ -64,17 +69,17 @@ class Cluster(Executor):
             task = _Task(parcel if whole else Parcel(parcel.key), pickled, time_limit, apart)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self._running[future] = self._client.submit(_work, task, pure=False)
+                self._running[future] = self._pool.submit(_work, task)
             self._running[future].add_done_callback(receive)
 
-        def receive(remote: Any) -> None:
+        def receive(remote: Future) -> None:
             with suppress(InvalidStateError):  # the caller has cancelled it
                 try:
                     try:
                         outcome = Outcome(*remote.result())
                     except KilledWorker:
                         raise WorkerLostError("crashed or exited") from None
-                    except Exception as error:
+                    except BaseException as error:  # a lost scheduler cancels its tasks
                         raise self._failure(error) from None
                     try:
                         future.set_result(outcome.result())
@@ -100,7 +105,8 @@ class Cluster(Executor):
     def close(self) -> None:
         with suppress(Exception):
             if self._running and self._client.status == "running":
-                self._client.cancel(list(self._running.values()))
+                for remote in list(self._running.values()):
+                    remote.cancel()
         if self._owned:
             with suppress(Exception):
                 self._client.close(timeout=1)
@@ -112,7 +118,7 @@ class Cluster(Executor):
         except Exception as error:
             raise self._failure(error) from None
         self._looked = time.monotonic()
-        self.workers = self.window = max(1, threads)
+        self.workers = max(1, threads)
         if threads:
             self._empty_since = None
         elif self._empty_since is None:
@@ -126,7 +132,7 @@ class Cluster(Executor):
                 f"'dask worker {self._address}', and run this again"
             )
 
-    def _failure(self, error: Exception) -> RunError:
+    def _failure(self, error: BaseException) -> RunError:
         if isinstance(error, ImportError):
             return RunError(f"the cluster cannot run tasks ({error}); install bayesinv there")
         return RunError(

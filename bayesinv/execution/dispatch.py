@@ -92,7 +92,7 @@ class Dispatcher:
         running: dict[Future, _Task] = {}
         try:
             while waiting or retries or running:
-                while (waiting or retries) and len(running) < executor.window:
+                while (waiting or retries) and len(running) < executor.window(len(waiting)):
                     task = retries.popleft() if retries else self._next(waiting, left)
                     left -= 0 if task.losses else task.size
                     item = (select(values, task.part), task.edges)

@@ -1,6 +1,7 @@
 """What runs tasks: this thread, or this process's threads. See also `workers` and `cluster`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
 from typing import Any
@@ -15,12 +16,14 @@ class Executor:
 
     workers = 1
     """How many tasks can run at a time."""
-    window = 1
-    """How many to keep submitted."""
     least_seconds = 0.0
     """The length of a task that repays sending it."""
     shares_memory = True
     """Whether the tasks run in this process."""
+
+    def window(self, waiting: int) -> int:
+        """How many tasks to keep submitted, while so many more are ``waiting``."""
+        return 2 * self.workers if self.least_seconds else 1
 
     def submit(
         self, function: Callable, item: Any, time_limit: float | None = None, suspect: bool = False
@@ -49,25 +52,24 @@ class Executor:
         meanwhile: Callable[[], None] = lambda: None,
     ) -> "Iterator[tuple[Item, Future[Result]]]":
         """Each item with its task, as soon as that is done. ``meanwhile`` is called often."""
-        waiting = iter(items)
+        waiting = deque(items)
         running: dict[Future, Item] = {}
-        while True:
-            for item in islice(waiting, max(0, self.window - len(running))):
-                running[self.submit(function, item)] = item
-            if not running:
-                return
+        while waiting or running:
+            while waiting and len(running) < self.window(len(waiting)):
+                running[self.submit(function, waiting[0])] = waiting[0]
+                waiting.popleft()
             for future in self.wait(running):
                 yield running.pop(future), future
             meanwhile()
 
     def in_order(
-        self, function: Callable[[Item], Result], items: Iterable[Item]
+        self, function: Callable[[Item], Result], items: Sequence[Item]
     ) -> Iterator[Result]:
         """The result of each item. Only a few tasks run ahead, so it suits tasks of equal size."""
         waiting = iter(items)
         running: list[Future] = []
         while True:
-            room = max(0, self.window - len(running))
+            room = max(0, self.window(len(items)) - len(running))
             running += [self.submit(function, item) for item in islice(waiting, room)]
             if not running:
                 return
@@ -81,7 +83,7 @@ class Threads(Executor):
     least_seconds = 0.001
 
     def __init__(self, workers: int) -> None:
-        self.workers, self.window, self._pool = workers, 2 * workers, ThreadPool(workers)
+        self.workers, self._pool = workers, ThreadPool(workers)
 
     def submit(
         self, function: Callable, item: Any, time_limit: float | None = None, suspect: bool = False

@@ -134,7 +134,7 @@ class Processes(Executor):
     least_seconds, shares_memory = 0.005, False
 
     def __init__(self, workers: int) -> None:
-        self.workers, self.window, self._parcels = workers, 2 * workers, Parcels()
+        self.workers, self._parcels = workers, Parcels()
         self._all: list[Worker] = []
         self._own = threading.local()
         self._threads = ThreadPoolExecutor(workers, initializer=self._hire)
