@@ -93,13 +93,14 @@ def test_a_killed_worker_loses_nothing(client, tmp_path):
 @pytest.mark.parametrize("fault", ["time limit", "exited"])
 def test_a_model_that_hangs_or_exits_is_named(client, tmp_path, fault):
     def forward(p):
-        if 0.4 < p["a"] < 0.45:
+        if 0.4 < p["a"] < 0.42:
             time.sleep(60) if fault == "time limit" else os._exit(0)
         return {"y": p["a"]}
 
     problem = bayesinv.Problem(PRIOR, forward, batched=False)
+    limit = 2 if fault == "time limit" else 30
     with pytest.raises(ModelError, match=rf"{fault}.*a = 0\.4"):
-        bayesinv.simulate(problem, 60, tmp_path / "a.nc", 0, workers=client, time_limit=0.5)
+        bayesinv.simulate(problem, 60, tmp_path / "a.nc", 0, workers=client, time_limit=limit)
 
 
 STATE = {}
@@ -110,7 +111,7 @@ def test_threads_do_not_share_a_functions_state(waits):
     def forward(p):
         started, STATE["a"] = time.monotonic(), p["a"]
         if waits:
-            time.sleep(0.02)
+            time.sleep(0.05)
         else:
             np.random.seed(int(1e6 * p["a"]))  # noqa: NPY002
             sum(range(200_000))
@@ -126,7 +127,7 @@ def test_threads_do_not_share_a_functions_state(waits):
         found = problem.forward({"a": a})
     assert (found["y"] == problem.forward({"a": a})["y"]).all()
     if waits:
-        assert np.diff(np.sort(found["started"])).min() < 0.02  # they did overlap
+        assert np.diff(np.sort(found["started"])).min() < 0.05  # they did overlap
 
 
 def test_no_workers_and_a_lost_scheduler_are_one_error_each(tmp_path, monkeypatch, caplog):

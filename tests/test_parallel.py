@@ -103,7 +103,7 @@ def test_workers_are_kept_busy_by_models_of_unequal_length(two):
 FAULTS = {
     "crashed": lambda: ctypes.string_at(0),
     "exited with status 0": lambda: os._exit(0),
-    "ran past the time limit of 0.5 s": lambda: time.sleep(60),
+    "ran past the time limit of 1 s": lambda: time.sleep(60),
     "SystemExit": lambda: sys.exit(),
     "NameError": lambda: undefined,  # noqa: F821
 }
@@ -122,7 +122,7 @@ def test_a_fault_in_a_worker_names_its_model(two, fault, batched):
     problem, a = bayesinv.Problem(PRIOR, forward, batched=batched), np.linspace(0, 1, 100)
     a[70] = 1.2345
     with pytest.raises(ModelError, match=rf"{fault}.*\(at a = 1.2345\)") as caught:
-        Runner(two, time_limit=0.5 if "limit" in fault else None)(problem, {"a": a})
+        Runner(two, time_limit=1 if "limit" in fault else None)(problem, {"a": a})
     assert caught.value.parameters == {"a": 1.2345}
     assert ("undefined" in caught.value.trace) == (fault == "NameError")
 

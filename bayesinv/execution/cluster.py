@@ -36,7 +36,7 @@ _thread = threading.local()
 class Cluster(Executor):
     """``scheduler`` is an address or a ``distributed.Client``."""
 
-    least_seconds, shares_memory = 0.1, False
+    least_seconds, most_seconds, shares_memory = 0.1, 2.0, False
 
     def __init__(self, scheduler: Any) -> None:
         self._owned = isinstance(scheduler, str)

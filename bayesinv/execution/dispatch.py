@@ -23,7 +23,6 @@ from bayesinv.core.user_function import describe
 from bayesinv.execution.executor import Executor
 from bayesinv.execution.shipping import WorkerLostError, one_at_a_time
 
-_TASK_SECONDS = 0.1  # at most, where pieces allow: a kill repeats no more than this for a worker
 _MOST_GROWTH = 4  # of a task, over all the models that have been timed
 _SPLIT = 16  # the parts into which a lost task is cut, to find the model at fault
 
@@ -116,8 +115,8 @@ class Dispatcher:
         """Tasks shrink toward the end of a batch, so that the workers finish together."""
         executor, wanted = self._executor, 1.0
         if pace := self.pace:
-            share = left * pace / (2 * executor.workers) if executor.workers > 1 else math.inf
-            seconds = max(min(share, _TASK_SECONDS), executor.least_seconds)
+            share = left * pace / (3 * executor.workers) if executor.workers > 1 else math.inf
+            seconds = max(min(share, executor.most_seconds), executor.least_seconds)
             wanted = min(seconds / pace, _MOST_GROWTH * self._models)
         first = waiting.popleft()
         edges = [first.start, first.stop]

@@ -18,6 +18,8 @@ class Executor:
     """How many tasks can run at a time."""
     least_seconds = 0.0
     """The length of a task that repays sending it."""
+    most_seconds = 0.1
+    """The length beyond which models are not grouped, since a kill loses a whole task."""
     shares_memory = True
     """Whether the tasks run in this process."""
 

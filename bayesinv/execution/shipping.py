@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,11 +18,13 @@ from bayesinv.core.errors import InputError
 from bayesinv.core.user_code import is_users, is_users_module
 
 _MOST_HELD = 8
-_MOSTLY_WAITING = 0.05  # of the time spent computing
+_MOSTLY_WAITING = 0.02  # of the time spent computing
+_TIMED_FOR = 0.5  # seconds, before that is judged
 _packing = threading.Lock()
 _users_code = threading.RLock()
 _thread = threading.local()
-_waiters: set[str] = set()
+_wall: dict[str, float] = defaultdict(float)
+_cpu: dict[str, float] = defaultdict(float)
 
 
 class WorkerLostError(Exception):
@@ -109,7 +112,7 @@ def _unpack(parcel: Parcel) -> Callable:
                 "imports, in the same versions as here"
             )
     function, private = held[parcel.key]
-    _thread.private = parcel.key if private else None
+    _thread.private = parcel.key if private else ""
     return function
 
 
@@ -120,18 +123,21 @@ def one_at_a_time() -> Iterator[None]:
     A function that mostly waits, as for another program, may overlap with itself in the threads of
     a Dask worker, provided that each thread has its own copy of the user's modules.
     """
-    key = getattr(_thread, "private", None)
-    if key not in _waiters:
+    key = getattr(_thread, "private", "")
+    if not _waits(key):
         with _users_code:
-            if key not in _waiters:
+            if not _waits(key):
                 wall, cpu = time.perf_counter(), time.thread_time()
                 yield
-                if key and time.thread_time() - cpu < _MOSTLY_WAITING * (
-                    time.perf_counter() - wall
-                ):
-                    _waiters.add(key)
+                if key:
+                    _wall[key] += time.perf_counter() - wall
+                    _cpu[key] += time.thread_time() - cpu
                 return
     yield
+
+
+def _waits(key: str) -> bool:
+    return _wall[key] > _TIMED_FOR and _cpu[key] < _MOSTLY_WAITING * _wall[key]
 
 
 class Outcome(NamedTuple):
