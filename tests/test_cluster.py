@@ -93,7 +93,7 @@ def test_a_killed_worker_loses_nothing(client, tmp_path):
 @pytest.mark.parametrize("fault", ["time limit", "exited"])
 def test_a_model_that_hangs_or_exits_is_named(client, tmp_path, fault):
     def forward(p):
-        if 0.4 < p["a"] < 0.42:
+        if 0.4 < p["a"] < 0.45:
             time.sleep(60) if fault == "time limit" else os._exit(0)
         return {"y": p["a"]}
 

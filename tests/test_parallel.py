@@ -1,6 +1,7 @@
 """Local workers give the results of one process, and survive what a model does to them."""
 
 import ctypes
+import functools
 import importlib
 import io
 import logging
@@ -14,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 import xarray as xr
-from support import ROOT
+from support import ROOT, SMALL, Linear
 
 import bayesinv
 from bayesinv import InputError, ModelError, Uniform
@@ -87,6 +88,23 @@ def test_a_model_may_import_the_file_beside_it(two, tmp_path, monkeypatch, unpic
     values = problem.prior.sample(300, seed=0)
     y, pid = Runner(two)(problem, values)
     assert (y == sibling.G * values["a"]).all() and os.getpid() not in pid
+
+
+def test_a_function_that_keeps_a_cache_can_be_sent(two):
+    @functools.cache
+    def factorial(n):
+        return n * factorial(n - 1) if n else 1
+
+    problem = bayesinv.Problem(PRIOR, lambda p: {"y": factorial(4) * p["a"]})
+    assert Runner(two)(problem, {"a": np.array([2.0])}).item() == 48
+
+
+def test_workers_calibrate_with_a_network_that_was_trained_here(two, tmp_path):
+    problem = Linear.problem()
+    bayesinv.train(problem, "mdn", out=tmp_path, **SMALL | {"steps": 30, "simulations": 500})
+    settings = {"truths": 10, "raw": True, "seed": 0, "networks": tmp_path}
+    here, there = (bayesinv.calibrate(problem, "mdn", workers=x, **settings) for x in (1, two))
+    xr.testing.assert_identical(here, there)
 
 
 def test_workers_are_kept_busy_by_models_of_unequal_length(two):

@@ -121,7 +121,7 @@ def test_a_second_simulate_to_the_same_file_is_refused(tmp_path):
     refusals = []
 
     def forward(p):
-        if len(p["a"]) > 50:
+        if len(p["a"]) > 20:
             with pytest.raises(InputError, match="another run is at work") as refusal:
                 bayesinv.simulate(stated(Counted()), 100, tmp_path / "a.nc")
             refusals.append(refusal)

@@ -10,6 +10,7 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -23,6 +24,9 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _WRAPPED = ("__wrapped__", "py_func", "pyfunc", "fget", "__func__")
 """Where decorators, numba, ``np.vectorize`` and the like keep the function that they wrap."""
 _ITEM = "[]"
+
+in_worker = ContextVar("in_worker", default=False)
+"""A worker has only a copy of the code, whose digest may differ. The main process checks it."""
 
 Names = tuple[str, ...]
 """The variables, attributes and keys by which a value was reached."""
@@ -55,6 +59,8 @@ def code_digest(model: object, tables: bool = False) -> str:
     stand at run time, which are often counters, file names and logs; a change in one that matters
     shows in the outputs of trial models.
     """
+    if in_worker.get():
+        return ""
     walk = _Walk()
     walk.visit((), model, False)
     constants = [
@@ -68,7 +74,7 @@ def code_digest(model: object, tables: bool = False) -> str:
 
 
 def same_code(first: str, second: str) -> bool:
-    """Digests that different versions of Python made cannot be compared, and so pass."""
+    """Digests that different versions of Python made, or missing ones, pass uncompared."""
     return first == second or first.partition(" ")[0] != second.partition(" ")[0]
 
 

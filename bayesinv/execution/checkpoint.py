@@ -88,6 +88,8 @@ class Checkpoint:
         elif wanted := not self._replaces and self._others():
             self.forget()
             self.commit()
+        if wanted and error and (isinstance(error, ModelError) or not isinstance(error, Exception)):
+            _log.warning("the work so far is in %s; repeat this run to resume it", self.folder)
         if wanted:
             self._database.close()
         else:

@@ -1,5 +1,7 @@
 """Sending a function to another process, and getting its result or its error back."""
 
+import functools
+import io
 import pickle
 import secrets
 import sys
@@ -15,11 +17,12 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.user_code import is_users, is_users_module
+from bayesinv.core.user_code import in_worker, is_users, is_users_module
 
 _MOST_HELD = 8
 _MOSTLY_WAITING = 0.02  # of the time spent computing
 _TIMED_FOR = 0.5  # seconds, before that is judged
+_CACHED: Any = type(functools.cache(len))
 _packing = threading.Lock()
 _users_code = threading.RLock()
 _thread = threading.local()
@@ -69,6 +72,21 @@ def _keep(recent: dict, key: object, value: object) -> None:
         del recent[next(iter(recent))]
 
 
+class _Pickler(cloudpickle.Pickler):
+    """It also copies the user's functions that keep a cache, which otherwise go only by name."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, _CACHED):
+            code = getattr(value.__wrapped__, "__code__", None)
+            if code and is_users(code.co_filename):
+                return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _cached(function: Callable, settings: dict[str, Any]) -> Callable:
+    return functools.lru_cache(**settings)(function)
+
+
 def _pack(function: Callable) -> Parcel:
     by_value, by_name, failure = b"", b"", None
     with _packing:
@@ -83,7 +101,8 @@ def _pack(function: Callable) -> Parcel:
                 if own and module.__name__ == name and name not in already:
                     cloudpickle.register_pickle_by_value(module)
                     registered.callback(cloudpickle.unregister_pickle_by_value, module)
-            by_value = cloudpickle.dumps(function)
+            _Pickler(buffer := io.BytesIO()).dump(function)
+            by_value = buffer.getvalue()
     if not (by_value or by_name):
         raise InputError(
             f"the model cannot be sent to a worker ({failure}). Define its function in a file of "
@@ -111,6 +130,7 @@ def _unpack(parcel: Parcel) -> Callable:
                 f"a worker cannot load the model ({failure}); install there what the model "
                 "imports, in the same versions as here"
             )
+    in_worker.set(True)
     function, private = held[parcel.key]
     _thread.private = parcel.key if private else ""
     return function

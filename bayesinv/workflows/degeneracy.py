@@ -10,6 +10,8 @@ from bayesinv.core.errors import InputError, check_count
 from bayesinv.core.problem import Problem
 from bayesinv.core.result import group, observations_of
 from bayesinv.core.target import Target
+from bayesinv.execution.long_run import long_run
+from bayesinv.execution.placement import Workers
 from bayesinv.io.observations import Observed, data_sets
 from bayesinv.workflows.solving import carefully
 
@@ -22,12 +24,14 @@ def degeneracy(
     observed: Observed = None,
     draws: int = 10_000,
     seed: int = 0,
+    workers: Workers = None,
 ) -> dict[str, Degeneracy]:
     """Redraw ``parameters`` from the prior in a result's draws, and keep what fits to 3 sigma.
 
     Gives, for each parameter that changed, the values that fit and the share of their range that
     the result ``missed``. It is empty if almost none of the redrawn models fit. The values and
     error bars are those in the result, unless the data are given again as ``observed``.
+    ``workers`` is as for `invert`.
     """
     check_count("draws", draws, 100, 10_000_000)
     stored = {name: x.shape[2:] for name, x in group(result, "predictions").items()}
@@ -37,12 +41,13 @@ def degeneracy(
         data = [observations_of(result)]
     else:
         raise InputError("this problem's outputs depend on the data; give them again as observed=")
-    target, posterior = Target(problem, data), group(result, "posterior")
-    prior = target.prior
-    coordinates = prior.coordinates(
-        {name: posterior[name].values.reshape(-1, *prior.shapes[name]) for name in prior.free}
-    )
-    rng = np.random.default_rng(seed)
-    return carefully(
-        lambda x: resample(x, coordinates, coordinates, parameters, draws, rng), target
-    )
+    posterior, rng = group(result, "posterior"), np.random.default_rng(seed)
+    with long_run(problem, "Redrawing", seed, dict, None, None, workers, None) as (run, _):
+        target = Target(problem, data, run)
+        prior = target.prior
+        coordinates = prior.coordinates(
+            {name: posterior[name].values.reshape(-1, *prior.shapes[name]) for name in prior.free}
+        )
+        return carefully(
+            lambda x: resample(x, coordinates, coordinates, parameters, draws, rng), target
+        )
