@@ -111,12 +111,8 @@ def timed(sampler, model, workers):
 
 
 def local(log):
-    ours(Model(log, 1e-9), 1)  # which loads and compiles everything
-    Path(log).unlink()
     (one, calls), (two, _) = (timed(ours, Model(log, 0.001), n) for n in (1, 2))
-    print(
-        f"1 ms, bayesinv, whole run of {len(calls):,} calls: {one:.1f} s, {two:.1f} s: {one / two:.2f}"
-    )
+    print(f"1 ms, bayesinv, all {len(calls):,} calls: {one:.1f} s, {two:.1f} s: {one / two:.2f}")
     peers = {"emcee": with_pool(emcee), "dynesty": with_pool(dynesty)}
     for seconds, window, samplers in ((0.001, 4, peers), (0.1, WINDOW, {"bayesinv": ours} | peers)):
         for name, sampler in samplers.items():
@@ -146,5 +142,6 @@ def cluster(log, window=600):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
+        timed(ours, Model(f"{temporary}/calls", 1e-9), 1)  # which loads and compiles everything
         for part in sys.argv[1:] or ["local"]:
             {"local": local, "cluster": cluster}[part](f"{temporary}/calls")

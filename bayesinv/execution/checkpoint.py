@@ -48,8 +48,8 @@ class _Description(msgspec.Struct):
 class Checkpoint:
     """Records by key, for one job at a time. Use it in a ``with`` block, and `begin` a job.
 
-    Records reach the disk at least twice a second, and when the block ends; `finish` removes them. The
-    unfinished work of other jobs in the folder is kept, unless this job's result ``replaces`` it.
+    Records reach the disk at least twice a second, and when the block ends; `finish` removes them.
+    Other jobs' unfinished work in the folder is kept, unless this job's result ``replaces`` it.
     """
 
     def __init__(self, folder: PathLike, replaces: bool = False) -> None:
