@@ -45,7 +45,7 @@ FILES = {
 }
 COMMANDS = {
     "invert": "invert my.py:problem in.csv --seed 1",
-    "budget": "invert my.py:problem in.csv --seed 1 --budget 1500 --out out/a.nc",
+    "budget": "invert my.py:problem in.csv --seed 1 --budget 6000 --out out/a.nc",
     "compare": "compare my.py:problem in.csv --methods emcee --draws 400 --seed 1 --out out",
     "calibrate": "calibrate my.py:problem -n 10 --relative-error 0.2 --seed 1",
     "catalogue": "catalogue my.py:problem rows.csv --draws 1000 --seed 1 --out out",

@@ -47,6 +47,8 @@ class Worker:
         self._environment = {
             "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(threads)),
             "NUMBA_NUM_THREADS": str(threads),
+            # loky would restart a worker whose model loads large tables, taking them for a leak.
+            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
             **dict.fromkeys(_BLAS_THREADS, "1"),
         }
         self._pool: Any = None
@@ -65,7 +67,7 @@ class Worker:
             self._sent.add(parcel.key)
         try:
             return self._call(time_limit, perform, Parcel(parcel.key), item).result()
-        except NotHeldError:  # loky replaces a process whose memory keeps growing
+        except NotHeldError:  # it has since been sent many other functions
             return self._call(time_limit, perform, parcel, item).result()
 
     def close(self) -> None:
