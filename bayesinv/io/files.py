@@ -11,7 +11,6 @@ from pathlib import Path
 from bayesinv.core.errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
-_STARTED = time.time()
 
 
 class WriteError(RunError):
@@ -71,15 +70,11 @@ def atomic(path: PathLike) -> Iterator[Path]:
     partial = path.with_name(f"{stem}-{secrets.token_hex(6)}.partial")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        for left in path.parent.glob(f"{stem}-*.partial"):
-            with suppress(OSError):
-                if left.stat().st_mtime < _STARTED:  # by a run that was killed
-                    left.unlink()
         partial.touch()
         try:
-            mode = partial.stat().st_mode
+            made = partial.stat()
             yield partial
-            partial.chmod(mode)  # some writers replace the file with a private one
+            partial.chmod(made.st_mode)  # some writers replace the file with a private one
             try:
                 publish(partial, path)
             except PermissionError:
@@ -90,6 +85,10 @@ def atomic(path: PathLike) -> Iterator[Path]:
                 ) from None
         finally:
             partial.unlink(missing_ok=True)
+        for left in path.parent.glob(f"{stem}-*.partial"):
+            with suppress(OSError):
+                if left.stat().st_mtime < made.st_mtime:  # by a run that was killed
+                    left.unlink()
 
 
 def publish(finished: Path, path: Path) -> None:
