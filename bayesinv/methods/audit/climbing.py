@@ -112,7 +112,7 @@ def shapes(density: Capped, x: NDArray) -> list[Peak]:
         corners = evaluate(density, z[:, :, None, None] + np.stack([shifts, -shifts], axis=-1))[0]
         both = (2 * height[:, None] - corners.sum(axis=2) - fall[:, a] - fall[:, b]) / 2
         most = np.sqrt(fall[:, a] * fall[:, b])
-        both = np.where((corners > _FLOOR).all(axis=2), both.clip(-most, most), 0.0)
+        both = np.where(np.abs(both) < 3 * most + 1, both.clip(-most, most), 0.0)
         curvature[:, a, b] = curvature[:, b, a] = both
     precisions, directions = np.linalg.eigh(curvature / widths[:, :, None] / widths[:, None])
     # Along a curved ridge there is no curvature at the point itself, so each axis is measured anew.
@@ -132,8 +132,10 @@ def _widths(
     for power in (0.5, 0.35, 0.25, 0.0):
         shifts = (axes * widths[:, None]).transpose(1, 0, 2)
         sides = evaluate(density, z[:, :, None, None] + np.stack([shifts, -shifts], axis=-1))[0]
-        # Where one side has no solution, the other tells the width.
-        falls = height[:, None, None] - np.where(sides > _FLOOR, sides, sides[..., ::-1])
-        fall = np.abs(falls.sum(axis=2)).clip(1e-9, 1e4)
+        # Where one side falls off a cliff, or has no solution, the other tells the width.
+        falls = height[:, None, None] - sides
+        gentle = np.abs(falls).min(axis=2)
+        cliff = falls.max(axis=2) > 20 * (gentle + 0.02)
+        fall = np.where(cliff, 2 * gentle, np.abs(falls.sum(axis=2))).clip(1e-9, 1e4)
         widths = (widths * (wanted / fall).clip(1e-3, 100) ** power).clip(1e-9, 0.5)
     return widths, fall

@@ -18,6 +18,7 @@ MOST_MISSED = 0.01  # of the posterior's mass
 WORTH_HINTING = 0.002
 _LEAST_RATIO = 3.5  # the log of the posterior over the draws' density, where they count as lacking
 _MOST_DRAWS = 12_000
+_NEGLIGIBLE = 1e-7
 _MOST_SPREADINGS = 12
 
 
@@ -61,8 +62,16 @@ class Coverage:
         expected, d = math.exp(min(peak.log_mass - self.log_evidence, 0)), len(peak.z)
         if expected < 2 * MOST_MISSED:
             return False
-        white = np.linalg.solve(peak.axes, self._unbounded - peak.z[:, None])
-        return bool(np.mean((white**2).sum(axis=0) < 2 * d + 8) < expected / 2)
+        return bool(np.mean(self._distances(peak) < 2 * d + 8) < expected / 2)
+
+    def is_fringe(self, peak: Peak) -> bool:
+        """Whether a peak is a light one next to the draws, as a corner of their own mode is."""
+        light = peak.log_mass < self.log_evidence + math.log(MOST_MISSED / 3)
+        return light and bool(self._distances(peak).min() < 4 * len(peak.z) + 30)
+
+    def _distances(self, peak: Peak) -> NDArray:
+        """Of the draws from a peak: squared, in its standard deviations."""
+        return ((np.linalg.inv(peak.axes) @ (self._unbounded - peak.z[:, None])) ** 2).sum(axis=0)
 
     def uncover(self, top: Evaluated) -> None:
         """Let a peak count as lacking, although the draws have ratios as high elsewhere."""
@@ -131,7 +140,7 @@ def weigh(
         log_odds = draws.evidence()[0] + math.log(inside.mean() + 1e-9) - coverage.log_evidence
         plain = log_odds > math.log(5 * MOST_MISSED) and particles.fresh_rate > 0.3
         small = log_odds < math.log(MOST_MISSED / 2) and log_odds < history[-1] + 0.2
-        if plain or small or log_odds < history[-2] + 0.2:
+        if plain or small or log_odds < math.log(_NEGLIGIBLE) or log_odds < history[-2] + 0.2:
             break
         history.append(log_odds)
         draws.refit()

@@ -15,6 +15,7 @@ from bayesinv.methods.smc.budget import Capped, OutOfCallsError
 from bayesinv.methods.smc.start import Evaluated
 
 _SUSPECT = 1e-6  # a peak is weighed if Laplace's approximation gives it this share
+_SUSPECT_IF_HIGH = 1e-8  # or this, if it is as high as the draws
 _CLIMBS = 16  # in a round
 _OWN_CLIMBS = 3
 _MOST_ROUNDS = 8
@@ -119,7 +120,6 @@ def _climb(
     d = density.prior.dimension
     end = density.calls + min(density.left // 2, 2500 * d)
     count = int(np.clip(density.left // (60 * (d + 4)), 4, _CLIMBS))
-    least = coverage.log_evidence + math.log(_SUSPECT)
     suspects: list[Peak] = []
     measured: list[Hill] = []
     climbs = 0
@@ -136,10 +136,13 @@ def _climb(
             leads.add(measured[-1])
             if coverage.is_short(peak):
                 coverage.uncover(top)
+            if coverage.is_fringe(peak):
+                continue
             lacking, high = coverage.lacks(top)[0], top.height[0] > coverage.floor
+            share = math.exp(min(peak.log_mass - coverage.log_evidence, 0))
             news |= lacking or not high
             # On a curved ridge Laplace's approximation sees little, so height counts too.
-            if lacking and (high or peak.log_mass > least):
+            if lacking and share > (_SUSPECT_IF_HIGH if high else _SUSPECT):
                 suspects.append(peak)
         if not news or 2 * density.calls - before > end:
             break
