@@ -15,16 +15,19 @@ from bayesinv.methods.smc.particles import RUNS, Particles, chained, state, stra
 from bayesinv.methods.smc.start import Evaluated
 from bayesinv.methods.smc.tempering import HOPELESS_SWEEPS, MOST_SWEEPS
 
-MOST_DRIFT = 4.0  # standard errors
 MOST_LAG = 0.02
 _MOST_SHARE = 0.02  # that one fresh draw may stand for
-_SETTLED_DRIFT = 3.3
 MOST_EVIDENCE_ERROR = 0.2
 _LEAST_ESS = 1200  # with fewer, chance alone can put a marginal a KS distance of 0.06 out
 _WANTED_R_HAT = 1.007
 _MEMORY = 0.4
 _MOST_REFITS = 12
 _LEAN = 0.5
+
+
+def most_drift(dimension: int) -> float:
+    """In standard errors. Chance gives more among more parameters."""
+    return 4 + 0.2 * math.log(dimension + 1)
 
 
 class Checks(NamedTuple):
@@ -160,11 +163,11 @@ class Draws:
         rows = chained([state(self.points).reshape(len(labels), RUNS, -1)], -(-draws // RUNS))
         found = diagnose(dict(zip(labels, rows, strict=True)))
         least, drift, error = min(_LEAST_ESS, 0.3 * draws), self.drift(), self.evidence()[1]
-        lag, most_drift = self.lag(), MOST_DRIFT + 0.2 * math.log(len(labels))
+        lag, most = self.lag(), most_drift(len(labels) - 1)
         checks = Checks(
             _check("smc_draws", found.least_ess >= least, found.least_ess, least,
                    f"the runs are worth {found.least_ess:.0f} independent draws"),
-            _check("smc_drift", drift <= most_drift, drift, most_drift,
+            _check("smc_drift", drift <= most, drift, most,
                    f"the particles drifted by {drift:.1f} standard errors as they were drawn"),
             _check("smc_tails", lag <= MOST_LAG, lag, MOST_LAG,
                    f"the particles lack a share of {lag:.2g} of the posterior in its tails"),
@@ -174,7 +177,7 @@ class Draws:
         ample = found.least_ess >= min(draws / 2, 2400) and (
             found.worst_r_hat <= _WANTED_R_HAT or draws < _LEAST_ESS
         )
-        return checks, ample and drift < most_drift - 0.7 and all(check.passed for check in checks)
+        return checks, ample and drift < most - 0.7 and all(check.passed for check in checks)
 
 
 def _chained(states: list[Evaluated]) -> Evaluated:
@@ -209,7 +212,7 @@ def settle(particles: Particles, calls: float) -> Draws:
         tested = (draws.mixed or most == MOST_SWEEPS) and (refit or particles.fresh_rate > 0.5)
         still = (
             tested
-            and draws.drift(history[max(refit - 1, 0)]) < _SETTLED_DRIFT
+            and draws.drift(history[max(refit - 1, 0)]) < most_drift(len(draws.points.x)) - 1
             and draws.lag() < MOST_LAG / 2
         )
         draws.refit()

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-_KNOTS = (9, 25, 65)
+# The price of a knot. Many knots would follow the clumps that copies of a particle make.
+_KNOTS = {9: 1.2, 25: 3.0, 65: 3.0}
 _PARTICLES_PER_KNOT = 8
 
 
@@ -28,7 +29,7 @@ class Marginals:
         ordered, shares = np.take_along_axis(x, order, axis=1), weights[order]
         levels = np.cumsum(shares, axis=1) - shares / 2
         best = 0.003 - _log_spread(x, weights)
-        for count in _KNOTS:
+        for count, price in _KNOTS.items():
             if effective < _PARTICLES_PER_KNOT * count:
                 break
             wanted = ndtr(np.linspace(-self._reach, self._reach, count))
@@ -37,7 +38,7 @@ class Marginals:
             y, slopes = x.copy(), np.ones_like(x)
             for row, spline in enumerate(splines):
                 _to_scores(y[row], slopes[row], spline, self._reach)
-            fit = -np.log(slopes) @ weights - _log_spread(y, weights) - 1.2 * count / effective
+            fit = -np.log(slopes) @ weights - _log_spread(y, weights) - price * count / effective
             self._splines |= {int(row): splines[row] for row in np.flatnonzero(fit > best)}
             best = np.maximum(best, fit)
         # Bending the coordinates one by one can spoil a thin, straight ridge through several.

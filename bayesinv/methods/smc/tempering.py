@@ -23,7 +23,7 @@ _REMEMBERED = 400  # particles of each stage, for the audit to climb from
 
 def particle_count(dimension: int) -> int:
     """In all four runs: enough to fit a proposal to two of them."""
-    return int(np.clip(180 * dimension, 600, 6000))
+    return int(np.clip(180 * dimension, 600, max(3000, 30 * dimension)))
 
 
 def temper(particles: Particles, calls: float) -> Evaluated:
@@ -50,6 +50,8 @@ def temper(particles: Particles, calls: float) -> Evaluated:
         density.announce("Tempering", 1 - math.log(power) / math.log(first))
         # Data that nothing explains get a quick look at the nearest models, not a polished one.
         most = HOPELESS_SWEEPS if particles.hopeless else MOST_SWEEPS
+        # One poor fit is better replaced at the next stage than waited out.
+        most = min(most, 3 * particles.sweeps + 4)
         sweeps = int(np.clip(affordable / stages_left(power, d) + 0.5, 1, most))
         particles.mix(_MEMORY, sweeps, _UNMOVED)
     return Evaluated.joined(passed)
