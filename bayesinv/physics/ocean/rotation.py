@@ -66,49 +66,55 @@ def elastic_libration(
 ) -> NDArray:
     """The amplitude in m at the equator of an elastic shell above layer ``ocean``.
 
-    The torque on the shell's hydrostatic figure, less the part that its tidal bulge cancels,
-    over the shell's inertia; the deep interior is taken not to librate. ``rigidity`` is real,
-    and zero for fluids. ``period`` is the orbit's, in s.
+    The shell and the interior beneath the ocean librate together, coupled by gravity, after Van
+    Hoolst et al. (2013). The planet pulls on each one's hydrostatic figure, less the part that its
+    tidal bulge cancels. That bulge is taken from incompressible, elastic layers: ``rigidity`` is
+    real, and zero for fluids. ``period`` is the orbit's, in s.
     """
     static = solve_tide(radius, density, np.zeros_like(rigidity), gravity).h
     tidal = solve_tide(radius, density, rigidity, gravity).h
     mass = 4 * np.pi / 3 * radial_moment(radius, density, 3, 0)
-    surface_gravity = gravity * mass / radius[-1] ** 2
-    torque = _torque(radius, density, static, tidal, surface_gravity, ocean, gravity)
-    inertia = 8 * np.pi / 15 * radial_moment(radius, density, 5, ocean + 1)
-    tide = 0.75 * (2 * np.pi / period) ** 2 * radius[-1] ** 2 / surface_gravity
-    return eccentricity * radius[-1] * tide * np.abs(torque) / inertia
+    tide = 0.75 * (2 * np.pi / period) ** 2 * radius[-1] ** 4 / (gravity * mass)
+    angle = _coupled_angle(radius, density, static * tide, tidal * tide, ocean, period, gravity)
+    return eccentricity * radius[-1] * np.abs(angle)
 
 
 @_compiled
-def _torque(
+def _coupled_angle(
     radius: NDArray,
     density: NDArray,
     static: NDArray,
     tidal: NDArray,
-    surface_gravity: NDArray,
     ocean: int,
+    period: float,
     gravity: float,
 ) -> NDArray:
-    """The torque on the shell over e n^2, per metre of equilibrium tide."""
+    """The shell's angle over the eccentricity, given each interface's two bulges in m.
+
+    Every torque is divided by n^2, and every term by 8 pi / 15.
+    """
     layers, models = radius.shape
-    # The tide plus the deep interior's figure, as multiples of the tide, are 1 + deep / r^5.
-    deep_static, deep_tidal, torque = np.zeros(models), np.zeros(models), np.zeros(models)
-    surface = radius[layers - 1]
-    for j in range(layers):
-        r, rho, z0, z = radius[j], density[j], static[j], tidal[j]
-        above, covered = density[min(j + 1, layers - 1)], 1.0 * (j + 1 < layers)
-        if j < ocean:
-            for i in range(models):
-                pull = 0.8 * np.pi * gravity * (rho[i] - above[i]) * r[i] ** 4
-                pull *= surface[i] ** 2 / surface_gravity[i]
-                deep_static[i] += pull * z0[i]
-                deep_tidal[i] += pull * z[i]
-            continue
-        in_shell = 1.0 * (j > ocean)
-        for i in range(models):
-            outer = covered * above[i]
-            figure = z0[i] - z[i] + (z0[i] * deep_tidal[i] - z[i] * deep_static[i]) / r[i] ** 5
-            inertial = (in_shell * rho[i] - outer) * z[i]
-            torque[i] += 16 * np.pi / 15 * r[i] ** 4 * (6 * (rho[i] - outer) * figure + inertial)
-    return torque
+    angle, attraction = np.empty(models), 0.8 * np.pi * gravity * (period / (2 * np.pi)) ** 2
+    for i in range(models):
+        # For the shell (s) and the interior (i): the planet's torque K, the polar moment C, and
+        # the torque Z of the moment's tidal change. V0 and Vd are the interior's potentials times
+        # r^3, from its figure and its bulge; F0 and Fd are what they act on in the shell.
+        ks = ki = cs = ci = zs = zi = v0 = vd = f0 = fd = r5_below = bulge_below = 0.0
+        for j in range(layers):
+            r, rho, z0, z = radius[j, i], density[j, i], static[j, i], tidal[j, i]
+            jump, r4 = rho - (density[j + 1, i] if j + 1 < layers else 0.0), (r * r) * (r * r)
+            moment, change = rho * (r4 * r - r5_below), 2 * rho * (r4 * z - bulge_below)
+            r5_below, bulge_below = r4 * r, r4 * z
+            if j < ocean:
+                ki, ci, zi = ki + 6 * jump * r4 * (z0 - z), ci + moment, zi + change
+                v0, vd = v0 + attraction * jump * r4 * z0, vd + attraction * jump * r4 * z
+                continue
+            ks, f0, fd = ks + 6 * jump * r4 * (z0 - z), f0 + jump * z0 / r, fd + jump * z / r
+            if j > ocean:
+                cs, zs = cs + moment, zs + change
+        g0, ds, di = 8 * f0 * v0, 8 * fd * v0, 8 * f0 * vd
+        shell, on_shell = ks + g0 - ds - cs, 2 * (ks + di - ds) + zs
+        interior, on_interior = ki + g0 - di - ci, 2 * (ki - di + ds) + zi
+        coupling = (di - g0) / interior if ci else 0.0
+        angle[i] = (on_shell - coupling * on_interior) / (shell - coupling * (ds - g0))
+    return angle

@@ -1,0 +1,288 @@
+"""Degree-2 Love numbers of a compressible, viscoelastic body with static or dynamic oceans.
+
+The equations of Takeuchi and Saito (1972) are integrated outward by the classical Runge-Kutta
+method, for z = (y1 / r, y2, y3 / r, y4, y5 / r^2, y6 / r) against ln r. The surface radius, the
+mean density and the surface gravity are 1, so that 4 pi G = 3. In the formulas p = rho g r,
+q = rho r^2 and w = omega^2. A fluid is inviscid and neutrally stratified, so its flow has a
+potential; that form is stable at any period. A fluid at the centre is static.
+
+A body is an array of *points* in SI units, with a row for each and the columns named below, from
+the centre outward. A layer of n steps has 2 n + 1 rows: nodes, and between them midpoints at the
+geometric mean of their radii. The radius of a boundary so appears twice.
+"""
+
+import math
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesinv.physics.constants import G
+
+RADIUS, DENSITY, MASS, COMPRESSIBILITY, RIGIDITY, LOSS, COLUMNS = range(7)
+"""The mass is that within the radius. The compressibility is 1 / K, which in a fluid must equal
+d ln rho / dP. The complex rigidity is RIGIDITY + i LOSS, and is zero in a fluid."""
+
+_STEP, _STEP_IN_ROCK = 0.05, 0.15  # in ln r
+_INNERMOST = 0.2  # a solid at the centre is begun at this share of its radius
+_MOST_GROWTH, _MOST_GROWTH_IN_A_STEP = 20.0, 0.35  # in e-folds
+_MOST_POINTS = 4096
+
+Solution = tuple[complex, complex, complex, complex, complex, complex]
+_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_helper = numba.njit(error_model="numpy", fastmath={"contract"}, no_cpython_wrapper=True)
+
+
+def layered_love_numbers(
+    radius: NDArray,
+    density: NDArray,
+    rigidity: NDArray,
+    compressibility: NDArray,
+    omega: float = 0.0,
+    gravity: float = G,
+) -> tuple[NDArray, NDArray]:
+    """Complex h2 and k2 of uniform layers, given arrays of the shape ``(layers, models)``.
+
+    ``omega`` and ``gravity`` are as for `love_numbers`.
+
+    >>> sphere = np.array([1e6, 1e3, 0.0, 0.0]).reshape(4, 1, 1)
+    >>> np.real(layered_love_numbers(*sphere)).round(9)
+    array([[2.5],
+           [1.5]])
+    """
+    real = [np.ascontiguousarray(x, dtype=float) for x in (radius, density, compressibility)]
+    rigidity = np.ascontiguousarray(rigidity, dtype=complex)
+    if rigidity.ndim != 2 or any(x.shape != rigidity.shape for x in real):
+        raise ValueError("the layers' properties must share one shape, (layers, models)")
+    h2, k2 = np.full((2, rigidity.shape[1]), complex(np.nan, np.nan))
+    points, ends = np.empty((_MOST_POINTS, COLUMNS)), np.empty(len(rigidity), np.int64)
+    _each_model(*real, rigidity, float(omega), float(gravity), points, ends, h2, k2)
+    return h2, k2
+
+
+@_compiled
+def _each_model(
+    radius: NDArray,
+    density: NDArray,
+    compressibility: NDArray,
+    rigidity: NDArray,
+    omega: float,
+    gravity: float,
+    points: NDArray,
+    ends: NDArray,
+    h2: NDArray,
+    k2: NDArray,
+) -> None:
+    for i in range(len(h2)):
+        layers, end, bottom = 0, np.int64(0), 0.0
+        for j in range(len(radius)):
+            top = radius[j, i]
+            if top != bottom and end >= 0:
+                material = (density[j, i], compressibility[j, i], rigidity[j, i])
+                end = add_uniform_layer(points, end, bottom, top, *material, omega, gravity)
+                ends[layers], layers, bottom = end, layers + 1, top
+        if end > 0:
+            h2[i], k2[i] = love_numbers(points, ends[:layers], omega, gravity)
+
+
+@_compiled
+def add_uniform_layer(
+    points: NDArray,
+    start: int,
+    bottom: float,
+    top: float,
+    density: float,
+    compressibility: float,
+    rigidity: complex,
+    omega: float,
+    gravity: float,
+) -> int:
+    """Write a layer's rows from ``start``. Gives the row after them, or -1 if they do not fit."""
+    solid, per_cube = rigidity != 0, 4 / 3 * math.pi * density
+    excess = points[start - 1, MASS] - per_cube * bottom**3 if start else 0.0
+    if not start:
+        bottom = _INNERMOST * top if solid else top
+    span, step = math.log(top / bottom), _STEP
+    if solid:
+        size = math.sqrt(rigidity.real**2 + rigidity.imag**2)
+        p = density * gravity * max(excess / top + per_cube * top**2, excess / bottom)
+        rate = _growth_rate(p, density * (omega * top) ** 2, compressibility, size)
+        step = (_STEP_IN_ROCK if density > 2000 and size > p else _STEP) / (1 + 0.5 * rate)
+    if not 0 <= 2 * span / step < len(points) - start - 3:
+        return -1
+    end = start + (3 + 2 * int(span / step) if solid or start else 1)
+    r, ratio = bottom, math.exp(span / max(end - start - 1, 1))
+    for i in range(start, end):
+        r = top if i == end - 1 else r
+        points[i, RADIUS], points[i, DENSITY] = r, density
+        points[i, MASS], points[i, COMPRESSIBILITY] = excess + per_cube * r**3, compressibility
+        points[i, RIGIDITY], points[i, LOSS] = rigidity.real, rigidity.imag
+        r *= ratio
+    return end
+
+
+@_compiled
+def love_numbers(
+    points: NDArray, ends: NDArray, omega: float, gravity: float
+) -> tuple[complex, complex]:
+    """h2 and k2 of one body, whose layer j is ``points[ends[j - 1]:ends[j]]``.
+
+    ``omega`` is the tide's angular frequency, for inertia alone: zero gives the static answer.
+    ``gravity`` is the gravitational constant. In a very soft solid the solutions grow so fast
+    that float64 cannot tell them apart, and the answer is then NaN.
+    """
+    size, mass = points[ends[-1] - 1, RADIUS], points[ends[-1] - 1, MASS]
+    mean, g = mass / (4 / 3 * math.pi * size**3), gravity * mass / size**2
+    units = (1 / size, 1 / mean, 1 / mass, mean * g * size, 1 / (mean * g * size))
+    w = omega * omega * size / g
+
+    # Three solutions are carried through a solid, and the first two through a fluid.
+    z = np.zeros((3, 6), np.complex128)
+    start, growth, was_fluid = np.int64(0), 0.0, False
+    for end in ends:
+        fluid = points[start, RIGIDITY] == 0 and points[start, LOSS] == 0
+        top = _point(points, start if start or not fluid else end - 1, units)
+        if not start:
+            _begin(z, top, fluid)
+        elif not fluid:
+            if was_fluid:  # over which a solid is free to slip
+                z[0, 2], z[1, 2], z[2, 2] = 0, 0, 1
+        elif not was_fluid or abs(points[start, DENSITY] - points[start - 1, DENSITY]) > 1e-6:
+            if was_fluid:
+                z[2, 3] = 1  # only to be removed again, with the shear stress
+            _enter_fluid(z, top, w)
+        for i in range(start, end - 1 if start or not fluid else 0, 2):
+            bottom, middle, top = top, _point(points, i + 1, units), _point(points, i + 2, units)
+            h = math.log(points[i + 2, RADIUS] / points[i, RADIUS])
+            if not fluid:
+                _, p, q, c, mu, _, _ = middle
+                gained = h * _growth_rate(p, w * q, c, math.sqrt(mu.real**2 + mu.imag**2))
+                growth += gained if gained < _MOST_GROWTH_IN_A_STEP else np.inf
+            for k in range(2 if fluid else 3):
+                _step(z, k, (bottom, middle, top), h, w, fluid)
+        if fluid and start:
+            _, p, q, _, _, _, _ = top
+            for k in range(2):
+                z[k, 1] = p * z[k, 0] - q * (z[k, 4] + w * z[k, 2])
+        start, was_fluid = end, fluid
+    if growth > _MOST_GROWTH:
+        return complex(np.nan, np.nan), complex(np.nan, np.nan)
+
+    if was_fluid:
+        z[2, 3] = 1
+    a, b, c = _cross((z[0, 1], z[1, 1], z[2, 1]), (z[0, 3], z[1, 3], z[2, 3]))  # a free surface
+    scale = 5 * _reciprocal(a * z[0, 5] + b * z[1, 5] + c * z[2, 5])
+    return (
+        scale * (a * z[0, 0] + b * z[1, 0] + c * z[2, 0]),
+        scale * (a * z[0, 4] + b * z[1, 4] + c * z[2, 4]) - 1,
+    )
+
+
+@_helper
+def _growth_rate(p: float, inertia: float, compressibility: float, rigidity: float) -> float:
+    """How fast a soft solid's solutions grow with ln r, by buoyancy and by damped shear waves."""
+    return math.sqrt(math.sqrt(6 * p * p * compressibility / rigidity) + inertia / rigidity)
+
+
+@_helper
+def _reciprocal(x: complex) -> complex:
+    scale = 1 / (x.real * x.real + x.imag * x.imag)
+    return complex(x.real * scale, -x.imag * scale)
+
+
+@_helper
+def _cross(u: tuple, v: tuple) -> tuple[complex, complex, complex]:
+    return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
+
+
+@_helper
+def _point(points: NDArray, i: int, units: tuple) -> tuple:
+    """rho, p, q, 1 / K, mu, 1 / mu and K / (K + 4 mu / 3), without dimensions."""
+    r, rho = points[i, RADIUS] * units[0], points[i, DENSITY] * units[1]
+    c = points[i, COMPRESSIBILITY] * units[3]
+    mu = complex(points[i, RIGIDITY] * units[4], points[i, LOSS] * units[4])
+    p = rho * points[i, MASS] * units[2] / r
+    return rho, p, rho * r * r, c, mu, _reciprocal(mu), _reciprocal(1 + 4 / 3 * c * mu)
+
+
+@_helper
+def _begin(z: NDArray, point: tuple, fluid: bool) -> None:
+    """The solutions that are regular at the centre of a uniform sphere."""
+    rho, p, q, c, mu, _, _ = point
+    z[0, 1], z[0, 4], z[0, 5] = -q, 1, 5
+    z[1, 0], z[1, 1], z[1, 5] = 1, 2 * mu + p, -3 * rho
+    if not fluid:
+        b = mu * c
+        a = 1 - 2 / 3 * b
+        z[1, 2], z[1, 3] = 0.5, mu
+        z[2, 0], z[2, 1], z[2, 2] = 6 * a, 6 * a * (p - mu), 5 * a + 7 * b
+        z[2, 3], z[2, 5] = mu * (16 * a + 14 * b), -18 * rho * a
+
+
+@_helper
+def _enter_fluid(z: NDArray, point: tuple, w: float) -> None:
+    """Keep the two combinations with no shear stress and the fluid's pressure.
+
+    The fluid's tangential displacement z3 is 0 in the first and 1 in the second.
+    """
+    _, p, q, _, _, _, _ = point
+    shear = (z[0, 3], z[1, 3], z[2, 3])
+    excess = (
+        z[0, 1] - p * z[0, 0] + q * z[0, 4],
+        z[1, 1] - p * z[1, 0] + q * z[1, 4],
+        z[2, 1] - p * z[2, 0] + q * z[2, 4],
+    )
+    a, b, c = _cross(shear, excess)
+    scale = 1 / math.sqrt((a * a.conjugate() + b * b.conjugate() + c * c.conjugate()).real)
+    d, e, f = _cross(shear, (a.conjugate(), b.conjugate(), c.conjugate()))
+    for n in range(6):
+        first = scale * (a * z[0, n] + b * z[1, n] + c * z[2, n])
+        second = q * w * scale * scale * (d * z[0, n] + e * z[1, n] + f * z[2, n])
+        z[0, n], z[1, n], z[2, n] = first, second, 0
+    z[0, 2], z[1, 2], z[0, 3], z[1, 3] = 0, 1, 0, 0
+
+
+@_helper
+def _times(x: float, z: complex) -> complex:
+    """numba would make x complex first, and multiply twice as often."""
+    return complex(x * z.real, x * z.imag)
+
+
+@_helper
+def _slope(z: Solution, point: tuple, w: float, fluid: bool) -> Solution:
+    z1, z2, z3, z4, z5, z6 = z
+    rho, p, q, c, mu, over_mu, share = point
+    d5, d6 = z6 + _times(3 * rho, z1) - _times(5.0, z5), _times(9 * rho, z1 - z3 - z3)
+    x, weight = z1 - _times(3.0, z3), _times(p, z1) - _times(q, z5) - _times(w * q, z3)
+    if fluid:
+        return _times(c, weight) - _times(3.0, z1 - z3 - z3), 0j, z1 - z3 - z3, 0j, d5, d6
+    y = share * (_times(3.0, x) - _times(c, z2))  # (3 K x - z2) / beta
+    s = mu * (y + y)
+    d2 = s + s - _times(4 * p + w * q, z1) + _times(6 * p, z3) + _times(6.0, z4)
+    d2 += _times(3 * q, z5) - _times(q, z6)
+    d4 = weight - s - z2 + mu * _times(4.0, z3) - _times(3.0, z4)
+    return x - y - z1, d2, z4 * over_mu - z1, d4, d5, d6
+
+
+@_helper
+def _plus(z: Solution, h: float, d: Solution) -> Solution:
+    return (
+        z[0] + _times(h, d[0]),
+        z[1] + _times(h, d[1]),
+        z[2] + _times(h, d[2]),
+        z[3] + _times(h, d[3]),
+        z[4] + _times(h, d[4]),
+        z[5] + _times(h, d[5]),
+    )
+
+
+@_helper
+def _step(z: NDArray, k: int, points: tuple, h: float, w: float, fluid: bool) -> None:
+    """Carry solution k through one step, given its bottom, middle and top points."""
+    start = (z[k, 0], z[k, 1], z[k, 2], z[k, 3], z[k, 4], z[k, 5])
+    trial = total = start
+    for stage in range(4):
+        slope = _slope(trial, points[(stage + 1) // 2], w, fluid)
+        total = _plus(total, h / 3 if 0 < stage < 3 else h / 6, slope)
+        trial = _plus(start, h if stage == 2 else h / 2, slope)
+    z[k, 0], z[k, 1], z[k, 2], z[k, 3], z[k, 4], z[k, 5] = total
