@@ -13,8 +13,17 @@ from bayesinv.physics.ocean.induction import induction
 from bayesinv.physics.ocean.tides import solve_tide
 
 REFERENCE = pd.read_csv(DATA / "ganymede" / "forward_reference.csv")
+LAYERED = bayesinv.load_problem("ganymede-layered")
+# The reference models are incompressible and static, and their fluids have a viscosity.
+PLAIN = [(f"bulk_modulus = {k}\n", "") for k in (9.5, 17, 130)]
+PLAIN += [("viscosity = 0", "viscosity = 1e4"), ("dynamic = true", 'backend = "native"')]
+PLAIN += [("k2_imag = 5e-4", "")]
 ITS_G = ("period_days = 7.155", "period_days = 7.155\ngravitational_constant = 6.674e-11")
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+
+
+def plain(tmp_path, *changes):
+    return bayesinv.load_problem(edited(tmp_path, "ganymede-layered", *PLAIN, *changes))
 
 
 def love(outputs, name):
@@ -22,16 +31,17 @@ def love(outputs, name):
 
 
 @pytest.mark.parametrize("name", ["h2", "k2"])
-def test_love_numbers_match_the_reference(tmp_path, ganymede, name):
+def test_love_numbers_match_the_reference(tmp_path, name):
     expected = REFERENCE[f"{name}_re"] + 1j * REFERENCE[f"{name}_im"]
-    outputs = bayesinv.load_problem(edited(tmp_path, "ganymede", ITS_G)).forward(REFERENCE)
+    outputs = plain(tmp_path, ITS_G).forward(REFERENCE)
     np.testing.assert_allclose(love(outputs, name), expected, rtol=1e-9)
-    assert abs(love(ganymede.forward(REFERENCE), name) / expected - 1).max() > 1e-6  # another G
+    other_g = plain(tmp_path).forward(REFERENCE)
+    assert abs(love(other_g, name) / expected - 1).max() > 1e-6
 
 
 def test_induction_and_libration_match_the_reference(tmp_path, paper):
     periods = ("periods_hours = [10.53]", "periods_hours = [10.53, 171.7]")
-    ours = bayesinv.load_problem(edited(tmp_path, "ganymede", periods)).forward(REFERENCE)
+    ours = plain(tmp_path, periods).forward(REFERENCE)
     theirs = paper.forward(REFERENCE)
     for found, column, tolerance in [
         (ours["induction_amplitude"], "amplitude_surface_10.53h", 1e-9),
@@ -41,15 +51,15 @@ def test_induction_and_libration_match_the_reference(tmp_path, paper):
         (theirs["induction_amplitude"], "amplitude_ocean_9.93h", 1e-9),
         (theirs["induction_lag"], "lag_9.93h", 1e-9),
         (theirs["libration"], "libration_rigid", 1e-9),
-        (ours["libration"], "libration_elastic", 1e-3),
+        (ours["libration"], "libration_elastic", 1e-6),
     ]:
         np.testing.assert_allclose(found, REFERENCE[column], rtol=tolerance, err_msg=column)
 
 
 def test_the_pyalma_back_end_agrees(tmp_path):
     backend = ('backend = "native"', 'backend = "pyalma3"')
-    slow = bayesinv.load_problem(edited(tmp_path, "ganymede", backend, ITS_G))
-    fast = bayesinv.load_problem(edited(tmp_path, "ganymede", ITS_G))
+    slow = plain(tmp_path, backend, ITS_G)
+    fast = plain(tmp_path, ITS_G)
     models, digits = fast.prior.sample(8, seed=3), mpmath.mp.dps
     for name, value in slow.forward(models).items():
         np.testing.assert_allclose(value, fast.forward(models)[name], rtol=2e-5, err_msg=name)
@@ -143,6 +153,31 @@ def test_a_shell_split_in_two_librates_as_one():
     assert rotation.elastic_libration(*split, 3, 1e-3, 6e5) == pytest.approx(whole)
 
 
+def libration(radius, mass, hydrosphere, eccentricity, days, shells, stiffer=1.0):
+    """In m and in degrees, for ice on water on rock."""
+    ones = np.ones(len(shells))
+    r = 1e3 * np.array([(radius - hydrosphere) * ones, radius - np.array(shells), radius * ones])
+    outer = 925 * (r[2] ** 3 - r[1] ** 3) + 1025 * (r[1] ** 3 - r[0] ** 3)
+    density = np.array([(mass / (4 / 3 * np.pi) - outer) / r[0] ** 3, 1025 * ones, 925 * ones])
+    rigidity = stiffer * np.outer([40e9, 0, 3.3e9], ones)
+    metres = rotation.elastic_libration(r, density, rigidity, 1, eccentricity, days * 86400)
+    return metres, np.degrees(metres / r[2])
+
+
+def test_coupled_libration_of_enceladus_and_europa():
+    enceladus = (252.1, 1.0802e20, 60, 0.0047, 1.370218, [10, 20, 30])
+    assert libration(*enceladus)[1] == pytest.approx([0.2714, 0.1144, 0.0759], abs=5e-5)
+    assert libration(*enceladus, 1e9)[1] == pytest.approx([0.2979, 0.1186, 0.0776], abs=5e-5)
+    europa = libration(1560.8, 4.8e22, 130, 0.0094, 3.551, [5, 20, 50])
+    assert europa[0] == pytest.approx([151.6, 142.7, 136.0], abs=0.05)
+
+
+def test_a_libration_may_be_observed_as_an_angle():
+    angle = {"name": "libration", "value": 2e-4, "sigma": 1e-5, "unit": "deg"}
+    data = bayesinv.observe(LAYERED, pd.DataFrame([angle]))
+    assert data.values == pytest.approx(np.radians(2e-4) * 2631.2e3)
+
+
 def test_induction_of_a_solid_sphere_and_of_stacked_shells():
     zero, middle, top = np.array([[0.0], [1.2e6], [1.5e6]])
     x = mpmath.sqrt(2j * mpmath.pi / 4e4 * MU0 * 0.01) * top[0]
@@ -154,7 +189,9 @@ def test_induction_of_a_solid_sphere_and_of_stacked_shells():
     assert induction(top, top, 1.0, 4e4) == 0
 
 
-def test_a_batch_gives_each_model_its_own_answer(ganymede):
+@pytest.mark.parametrize("compressible", [False, True])
+def test_a_batch_gives_each_model_its_own_answer(tmp_path, compressible):
+    ganymede = LAYERED if compressible else plain(tmp_path)
     models = ganymede.prior.sample(9000, seed=0)
     models["ocean_thickness"][5] = -1.0
     together = ganymede.forward(models)

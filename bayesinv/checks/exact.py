@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from bayesinv.checks.convergence import Convergence, diagnose
 from bayesinv.checks.fit import check_fit
+from bayesinv.checks.review import cruder_than_data
 from bayesinv.checks.verdict import Check, remark
 from bayesinv.core.draws import Draws
 from bayesinv.core.target import Target
@@ -32,7 +33,7 @@ def examine(target: Target, draws: Draws) -> Examination:
     return Examination(
         diagnose(draws.by_chain(), target.prior.periods),
         check_fit(target.likelihood, draws),
-        [*remarks, *_unsolved(target, draws.flat)],
+        [*remarks, *cruder_than_data(target.likelihood, draws), *_unsolved(target, draws.flat)],
     )
 
 

@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 from numpy.typing import NDArray
 
-from bayesinv.checks.verdict import Check
+from bayesinv.checks.verdict import Check, remark
 from bayesinv.core.draws import Draws
+from bayesinv.core.likelihood import Likelihood
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 
@@ -31,6 +33,34 @@ class ChecksItself(Protocol):
 class ExplainsMisfit(Protocol):
     def cause(self, excess: Mapping[str, float]) -> str:
         """Why nothing fits, in the subject's words, given each observation's miss in sigmas."""
+
+
+@runtime_checkable
+class Simplified(Protocol):
+    def omissions(self, values: Arrays, outputs: Arrays) -> Mapping[str, Mapping[str, float]]:
+        """What the model leaves out, and about how far that would move each output of these models.
+
+        Each key ends a sentence that begins "the model is cruder than the data:".
+        """
+
+
+def cruder_than_data(likelihood: Likelihood, draws: Draws) -> list[Check]:
+    """A remark on each piece of missing physics that is worth more than an error bar."""
+    problem, found = likelihood.problem, []
+    if not isinstance(problem.model, Simplified) or not likelihood.sets:
+        return []
+    names, sigmas = np.array(likelihood.names), likelihood.sigmas
+    outputs = problem.unstack(draws.predictions)
+    for omission, sizes in problem.model.omissions(draws.predicted_values(), outputs).items():
+        bars = {name: sigmas[(names == name) & (sigmas > 0)].min(initial=np.inf) for name in sizes}
+        if beyond := {name: x / bars[name] for name, x in sizes.items() if x > bars[name]}:
+            listed = ", ".join(f"{name} by {ratio:,.0f} sigma" for name, ratio in beyond.items())
+            message = (
+                f"the model is cruder than the data: {omission}. That would move {listed}, so the "
+                "parameters may be biased; use a fuller model, or add these to [model_error]"
+            )
+            found.append(remark("crude_model", message, max(beyond.values()), 1.0))
+    return found
 
 
 def review(problem: Problem, draws: Draws) -> Review:

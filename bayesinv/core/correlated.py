@@ -64,6 +64,12 @@ class CorrelatedGaussian(Noise):
             )
         return noise, bars._replace(sigmas=own * bars.scales)
 
+    def widened(self, bars: ErrorBars, model_errors: NDArray) -> tuple[Noise, ErrorBars]:
+        noise, wider = copy.copy(self), bars.widened(model_errors)
+        own = self._factor * (bars.sigmas / wider.sigmas)[:, None]
+        noise._factor = np.linalg.cholesky(own @ own.T + np.diag(model_errors / wider.sigmas) ** 2)
+        return noise, wider
+
     def scores(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
         from scipy.linalg import solve_triangular
 

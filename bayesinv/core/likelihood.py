@@ -12,6 +12,7 @@ from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.expressions import Expression
 from bayesinv.core.layout import Layout
 from bayesinv.core.model import LOG_LIKELIHOOD, NO_SOLUTION, DependsOnData
+from bayesinv.core.model_error import with_model_error
 from bayesinv.core.noise import Noise, Unknowns
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
@@ -21,9 +22,12 @@ class DataSet(NamedTuple):
     """Observations, joined to the rows that predict them and to their noise's parameters."""
 
     data: Observations
+    """With any model error in their error bars."""
     noise: Noise
     rows: NDArray
     formulas: dict[str, Expression]
+    measured: Observations
+    """With the measurements' own error bars."""
 
 
 class Likelihood:
@@ -53,8 +57,8 @@ class Likelihood:
             problem.shapes | {self._key(name): x for name, x in self._parameters.shapes.items()}
         )
         self.sets = [
-            DataSet(each, each.noise or problem.noise, self._rows(each), own)
-            for each, own in zip(data, formulas, strict=True)
+            DataSet(x, x.noise or problem.noise, self._rows(x), own, each)
+            for x, own, each in zip(with_model_error(problem, data), formulas, data, strict=True)
         ]
         self.names = tuple(name for each in data for name in each.names)
         self.rows = np.concatenate([np.empty(0, int), *(each.rows for each in self.sets)])
@@ -65,8 +69,12 @@ class Likelihood:
     def with_data(self, data: Sequence[Observations]) -> "Likelihood":
         """The same points, with other values, error bars or noise."""
         other = copy.copy(self)
-        pairs = zip(self.sets, data, strict=True)
-        other.sets = [each._replace(data=x, noise=x.noise or each.noise) for each, x in pairs]
+        other.sets = [
+            each._replace(data=x, noise=x.noise or each.noise, measured=own)
+            for each, x, own in zip(
+                self.sets, with_model_error(self.problem, data), data, strict=True
+            )
+        ]
         return other
 
     @property

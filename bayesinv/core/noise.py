@@ -33,6 +33,8 @@ class ErrorBars(NamedTuple):
     """The factor that took the point from the unit that was typed to the problem's."""
     present: NDArray
     """Which of the points that the user listed these are: False for each gap."""
+    model_errors: NDArray | None = None
+    """The part of each sigma that is the model's own error, once that has been added."""
 
     @classmethod
     def plain(cls, sigmas: ArrayLike) -> "ErrorBars":
@@ -43,6 +45,12 @@ class ErrorBars(NamedTuple):
     @property
     def symmetric(self) -> bool:
         return not (self.skews.any() or self.limits.any())
+
+    def widened(self, model_errors: NDArray) -> "ErrorBars":
+        """With these errors added in quadrature, on each side."""
+        below, above = (np.hypot(self.sigmas * (1 + x * self.skews), model_errors) for x in (-1, 1))
+        skews = (above - below) / np.maximum(above + below, 1e-300)
+        return self._replace(sigmas=(below + above) / 2, skews=skews, model_errors=model_errors)
 
 
 class Noise(ABC):
@@ -66,6 +74,10 @@ class Noise(ABC):
                 "put those points in a data set of their own"
             )
         return self, bars
+
+    def widened(self, bars: ErrorBars, model_errors: NDArray) -> tuple["Noise", ErrorBars]:
+        """This `matched` noise and its error bars, with independent errors added to the points."""
+        return self, bars.widened(model_errors)
 
     @abstractmethod
     def log_terms(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
@@ -134,7 +146,11 @@ class _Independent(Noise):
 
         def width(sigmas: NDArray) -> NDArray:
             scaled = sigmas[:, None] * unknowns.get("scale", 1.0)
-            scaled = np.where(scaled >= 0, scaled, np.nan) if "scale" in unknowns else scaled
+            if "scale" in unknowns:
+                scaled = np.where(scaled >= 0, scaled, np.nan)
+                if bars.model_errors is not None:  # which the scale leaves alone
+                    rest = bars.model_errors[:, None] ** 2 * (1 - unknowns["scale"] ** 2)
+                    scaled = np.sqrt(scaled**2 + rest)
             return np.sqrt(scaled**2 + unknowns["jitter"] ** 2) if "jitter" in unknowns else scaled
 
         if not bars.skews.any():
@@ -267,7 +283,10 @@ class Proportional(Noise):
         return self.share * np.maximum(np.abs(model), self.floors[:, None])
 
     def _stretch(self, bars: ErrorBars, residuals: NDArray) -> NDArray:
-        return self.sigmas(self.observed[:, None] - residuals) / bars.sigmas[:, None]
+        sigmas = self.sigmas(self.observed[:, None] - residuals)
+        if bars.model_errors is not None:
+            sigmas = np.hypot(sigmas, bars.model_errors[:, None])
+        return sigmas / bars.sigmas[:, None]
 
     def log_terms(self, bars: ErrorBars, residuals: NDArray, unknowns: Unknowns) -> NDArray:
         stretch = self._stretch(bars, residuals)

@@ -50,15 +50,19 @@ class Points:
 
     def observed(self) -> tuple[xr.Dataset, xr.Dataset]:
         """The groups ``observed_data`` and ``constant_data``."""
-        sets = [each.data for each in self._likelihood.sets]
+        sets = [each.measured for each in self._likelihood.sets]
         observed, constant = xr.Dataset(), xr.Dataset()
         if not sets:
             return observed, constant
         sigmas, skews, limits = (np.concatenate([x.bars[k] for x in sets]) for k in range(3))
         numbers = np.repeat(np.arange(1, len(sets) + 1), [len(x.names) for x in sets])
+        added = [x.data.bars.model_errors for x in self._likelihood.sets]
+        model_errors = np.concatenate([np.empty(0), *(x for x in added if x is not None)])
         for name, (points, _) in self.of.items():
             observed[name] = self._variable(name, self._likelihood.values[points, None], ())
             columns = {"sigma": sigmas}
+            if model_errors.size and model_errors[points].any():
+                columns["model_error"] = model_errors
             if skews[points].any():
                 columns |= {"minus": sigmas * (1 - skews), "plus": sigmas * (1 + skews)}
             plain = {"limit": limits} if limits[points].any() else {}

@@ -17,6 +17,7 @@ from bayesinv.core.errors import InputError, check_count, located
 from bayesinv.core.expressions import Expression, every_element
 from bayesinv.core.rules import Arrays
 from bayesinv.core.unconstrained import Seed, Unconstrained
+from bayesinv.core.unused import check_agreement, unused_names
 
 __all__ = ["Arrays", "Cuts", "Prior", "Seed", "element_names", "scalars", "select"]
 
@@ -138,10 +139,13 @@ class Prior(Unconstrained):
 
     def log_prob(self, values: Mapping[str, ArrayLike]) -> NDArray:
         """The normalised log density of the free parameters' values; -inf outside the prior."""
+        unused = unused_names(values, self.free, self.rules)
         given, grid = flattened_models(values, {name: self.shapes[name] for name in self.free})
         full = self._completed(given)
         density = self._log_density(full)
         allowed = self._uncut(self._by_model(full), density > -np.inf)
+        if unused:
+            check_agreement(values, unused, self._by_model(full), grid, allowed)
         return np.where(allowed, density, -np.inf).reshape(grid)
 
     def log_density(self, coordinates: NDArray) -> NDArray:

@@ -16,6 +16,7 @@ from bayesinv.core.layout import Layout
 from bayesinv.core.model import Compiled, Model
 from bayesinv.core.noise import Gaussian, Noise
 from bayesinv.core.prior import Arrays, Prior, element_names, select
+from bayesinv.core.unused import check_agreement, unused_names
 from bayesinv.core.user_model import Function, UserModel, user_model
 
 MOST_NUMBERS = 2_000_000
@@ -72,6 +73,8 @@ class Problem:
         self.prior = as_prior(prior, self._stated_units)
         self.noise = check_noise(noise) or Gaussian()
         self.about = about or About()
+        self.model_error: Mapping[str, float] = {}
+        """A sigma for some of the outputs, which is added in quadrature to their error bars."""
         if not isinstance(forward, Model):
             forward = user_model(forward, self.prior, batched, self._stated_units)
         self._take(forward)
@@ -121,9 +124,15 @@ class Problem:
         return tuple(n for name, x in outputs if x.measurable for n in element_names(name, x.shape))
 
     def forward(self, parameters: Mapping[str, ArrayLike]) -> Arrays:
-        """Every output of each model. Derived parameters are filled in where missing."""
+        """Every output of each model. Derived parameters are filled in where missing.
+
+        A value that would have no effect is refused, unless it agrees with the model's own.
+        """
         prior = self.prior
-        if all(name in parameters for name in prior.names):
+        whole = all(name in parameters for name in prior.names)
+        used = prior.names if whole else prior.free
+        unused = unused_names(parameters, used, [*prior.rules, *self.shapes])
+        if whole:
             given = {name: np.asarray(parameters[name], float) for name in prior.names}
             models = (x.shape[: x.ndim - len(prior.shapes[name])] for name, x in given.items())
             shape = np.broadcast_shapes((1,), *models)
@@ -135,6 +144,10 @@ class Problem:
             values = prior.complete(parameters)
             shape = (len(values[prior.free[0]]),)
         outputs = self.unstack(default_run.get()(self, values))
+        if unused:
+            derived = {name: outputs[name] for name in self.derived}
+            known = derived | prior.with_definitions(values, set(unused) & set(prior.rules))
+            check_agreement(parameters, unused, known, shape)
         return {name: x.reshape(shape + x.shape[1:]) for name, x in outputs.items()}
 
     def pieces(self, n: int) -> list[slice]:

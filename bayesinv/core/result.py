@@ -10,6 +10,7 @@ from bayesinv.core.data import Observations
 from bayesinv.core.draws import Draws
 from bayesinv.core.likelihood import Likelihood
 from bayesinv.core.model import LOG_LIKELIHOOD, HasProfiles
+from bayesinv.core.model_error import describe_model_error
 from bayesinv.core.noise import ErrorBars
 from bayesinv.core.pointwise import Points, dataset
 from bayesinv.core.prior import Arrays, element_names, select
@@ -51,6 +52,7 @@ def build_result(
         "prior_text": _prior_text(likelihood),
         "free_parameters": " ".join(prior.free),
         "noise": "\n".join(noises)[:10_000],
+        "model_error": describe_model_error(likelihood.stated),
         "missing_observables": _listed([name for x in likelihood.given for name in x.missing]),
     }
     return tree
@@ -73,7 +75,8 @@ def _pointwise_groups(
     }
     observed, constant = points.observed()
     if (simulator := likelihood.stated).stochastic:
-        simulated = simulator.forward(draws.predicted_values())
+        values = draws.predicted_values()
+        simulated = simulator.forward({name: values[name] for name in simulator.prior.names})
         groups["posterior_predictive"].update(dataset(simulator, simulated, shape))
         observed.update(_simulators_data(simulator, likelihood.given))
     groups = {name: group.assign_coords(draw=draws.kept) for name, group in groups.items()}
@@ -138,7 +141,7 @@ def measured_points(tree: xr.DataTree) -> Mapping[str, xr.Dataset]:
     """For each variable with error bars, its points without gaps.
 
     Each has its ``value``, ``sigma`` and ``limit``, and the ``element`` of the flattened prediction
-    that it is compared with.
+    that it is compared with. ``sigma`` includes any model error, and ``own_sigma`` does not.
     """
     observed, constant, found = group(tree, "observed_data"), group(tree, "constant_data"), {}
     for name, values in observed.data_vars.items():
@@ -146,7 +149,8 @@ def measured_points(tree: xr.DataTree) -> Mapping[str, xr.Dataset]:
             continue
         columns = {
             "value": values,
-            "sigma": constant[f"{name}_sigma"],
+            "sigma": np.hypot(constant[f"{name}_sigma"], constant.get(f"{name}_model_error", 0.0)),
+            "own_sigma": constant[f"{name}_sigma"],
             "limit": constant.get(f"{name}_limit", np.zeros(values.size)),
             "element": values.coords.get(f"{name}_element", np.arange(values.size)),
         }
@@ -165,7 +169,7 @@ def observations_of(tree: xr.DataTree) -> Observations:
         names += [labels[i] for i in points["element"].values]
     value, sigma, limit = (
         np.concatenate([np.empty(0), *(points[key].values for points in found.values())])
-        for key in ("value", "sigma", "limit")
+        for key in ("value", "own_sigma", "limit")
     )
     return Observations(
         tuple(names), value, ErrorBars.plain(sigma)._replace(limits=limit.astype(int))

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
 
-from bayesinv.core.errors import InputError, located
+from bayesinv.core.errors import InputError, located, unknown
 from bayesinv.core.expressions import Expression
 from bayesinv.core.model import Model
 from bayesinv.core.noise import Gaussian, StudentT
-from bayesinv.core.prior import Cuts, Prior
+from bayesinv.core.prior import Arrays, Cuts, Prior
 from bayesinv.core.problem import About, Problem
 from bayesinv.problems.parameter_tables import read_definitions, read_parameters
 from bayesinv.problems.sections import Formula, Positive, Section, convert
@@ -31,6 +32,7 @@ class PriorFile(Section, frozen=True, kw_only=True):
     student_t: float | None = None
     definitions: dict[str, Any] = msgspec.field(default_factory=dict)
     parameters: dict[str, Any]
+    model_error: dict[str, Any] = msgspec.field(default_factory=dict)
 
     trains_on_demand: ClassVar[bool] = False
     """See `About`. Built-in physics ships with its networks."""
@@ -58,7 +60,8 @@ class PriorFile(Section, frozen=True, kw_only=True):
             with located("cuts"):
                 conditions = [Expression(cut, condition=True) for cut in self.cuts]
                 prior.check_names({n for cut in conditions for n in cut.names} - set(model.outputs))
-            prior = Prior(rules, **stated, cuts=Cuts(conditions, Problem(prior, model).forward))
+            forward = partial(_own_outputs, Problem(prior, model))
+            prior = Prior(rules, **stated, cuts=Cuts(conditions, forward))
         noise = Gaussian() if self.student_t is None else StudentT(self.student_t)
         about = replace(
             about,
@@ -67,4 +70,22 @@ class PriorFile(Section, frozen=True, kw_only=True):
             assumptions=self.assumptions,
             trains_on_demand=self.trains_on_demand,
         )
-        return Problem(prior, model, noise=noise, about=about)
+        problem = Problem(prior, model, noise=noise, about=about)
+        with located("model_error"):
+            problem.model_error = _model_error(self.model_error, model)
+        return problem
+
+
+def _own_outputs(problem: Problem, values: Arrays) -> Arrays:
+    """The model has no use for the parameters that a data set's noise may add."""
+    return problem.forward({name: values[name] for name in problem.prior.names})
+
+
+def _model_error(table: Mapping[str, Any], model: Model) -> dict[str, float]:
+    measurable = [name for name, output in model.outputs.items() if output.measurable]
+    for name, sigma in table.items():
+        if name not in measurable:
+            raise unknown("observable", name, measurable)
+        if type(sigma) not in (int, float) or not 0 <= sigma < 1e30:
+            raise InputError(f"{name}: give one sigma in its own unit, as a number from 0 up")
+    return {name: float(sigma) for name, sigma in table.items() if sigma}

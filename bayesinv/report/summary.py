@@ -105,6 +105,7 @@ def facts(result: xr.DataTree) -> list[str]:
         "correction": "corrected to the exact posterior by {}",
         "divergent_share": "{:.2%} of NUTS transitions diverged",
         "stand_in": "these draws are from {}",
+        "model_error": "model error, added in quadrature to the error bars: {}",
         "missing_observables": "listed without a value, and not used: {}",
     }
     if "has no value" in attrs["remarks"]:  # which says it more fully

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from bayesinv import __version__
 from bayesinv.core.data import Observations
 from bayesinv.core.errors import InputError, check_count
+from bayesinv.core.model_error import describe_model_error
 from bayesinv.core.prior import Arrays
 from bayesinv.core.problem import Problem
 from bayesinv.core.target import Target
@@ -83,6 +84,7 @@ def catalogue(
             "bayesinv_version": __version__,
             "problem": problem.about.name,
             "prior_text": problem.about.text or repr(problem.prior),
+            "model_error": describe_model_error(problem),
             "seed": seed,
             "options": " ".join(name for name, chosen in options.items() if chosen),
         }

@@ -50,7 +50,7 @@ def synthetic_data(
         typical = relative * np.maximum(np.median(np.abs(sizing), axis=1), floors)
 
     def target_of(i: int) -> Target:
-        truth, sets = template.recall(coordinates[:, [i]]), [each.data for each in likelihood.sets]
+        truth, sets = template.recall(coordinates[:, [i]]), [x.measured for x in likelihood.sets]
         exact = truth[likelihood.rows, 0]
         # With many points, a network serves only one set of error bars.
         proportional = bool(relative) and len(exact) <= MOST_INPUTS

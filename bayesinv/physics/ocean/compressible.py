@@ -25,8 +25,12 @@ d ln rho / dP. The complex rigidity is RIGIDITY + i LOSS, and is zero in a fluid
 
 _STEP, _STEP_IN_ROCK = 0.05, 0.15  # in ln r
 _INNERMOST = 0.2  # a solid at the centre is begun at this share of its radius
-_MOST_GROWTH, _MOST_GROWTH_IN_A_STEP = 20.0, 0.35  # in e-folds
-_MOST_POINTS = 4096
+_MOST_GROWTH, _MOST_GROWTH_IN_A_STEP = 4.0, 0.35  # in e-folds
+# Limits on `_growth_rates`. On Ganymede they are reached at about 0.01 and 2e8 Pa s.
+_MOST_RATE, _MOST_RATE_UNDER_A_FLUID = 10_000.0, 40.0
+_SOFT_RATE = 10.0  # past which the solutions are kept apart at every step
+_REFUSED = (complex(np.nan, np.nan), complex(np.nan, np.nan))
+_MOST_POINTS = 16_384
 
 Solution = tuple[complex, complex, complex, complex, complex, complex]
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
@@ -74,12 +78,14 @@ def _each_model(
     k2: NDArray,
 ) -> None:
     for i in range(len(h2)):
-        layers, end, bottom = 0, np.int64(0), 0.0
+        layers, end, bottom, ocean = 0, np.int64(0), 0.0, 0
+        for j in range(1, len(radius)):
+            ocean = j if rigidity[j, i] == 0 and radius[j, i] > radius[j - 1, i] else ocean
         for j in range(len(radius)):
             top = radius[j, i]
             if top != bottom and end >= 0:
-                material = (density[j, i], compressibility[j, i], rigidity[j, i])
-                end = add_uniform_layer(points, end, bottom, top, *material, omega, gravity)
+                layer = (bottom, top, density[j, i], compressibility[j, i], rigidity[j, i])
+                end = add_uniform_layer(points, end, *layer, omega, gravity, j < ocean)
                 ends[layers], layers, bottom = end, layers + 1, top
         if end > 0:
             h2[i], k2[i] = love_numbers(points, ends[:layers], omega, gravity)
@@ -96,18 +102,22 @@ def add_uniform_layer(
     rigidity: complex,
     omega: float,
     gravity: float,
+    under_an_ocean: bool = True,
 ) -> int:
-    """Write a layer's rows from ``start``. Gives the row after them, or -1 if they do not fit."""
+    """Write a layer's rows from ``start``. Gives the row after them, or -1 if they do not fit.
+
+    Stiff rock under an ocean hardly moves the surface, so it takes longer steps.
+    """
     solid, per_cube = rigidity != 0, 4 / 3 * math.pi * density
     excess = points[start - 1, MASS] - per_cube * bottom**3 if start else 0.0
     if not start:
         bottom = _INNERMOST * top if solid else top
     span, step = math.log(top / bottom), _STEP
     if solid:
-        size = math.sqrt(rigidity.real**2 + rigidity.imag**2)
         p = density * gravity * max(excess / top + per_cube * top**2, excess / bottom)
-        rate = _growth_rate(p, density * (omega * top) ** 2, compressibility, size)
-        step = (_STEP_IN_ROCK if density > 2000 and size > p else _STEP) / (1 + 0.5 * rate)
+        rates = _growth_rates(p, density * (omega * top) ** 2, compressibility, rigidity)
+        rock = under_an_ocean and density > 2000 and rigidity.real > p
+        step = (_STEP_IN_ROCK if rock else _STEP) / (1 + 0.5 * (rates[0] + rates[1]))
     if not 0 <= 2 * span / step < len(points) - start - 3:
         return -1
     end = start + (3 + 2 * int(span / step) if solid or start else 1)
@@ -128,8 +138,8 @@ def love_numbers(
     """h2 and k2 of one body, whose layer j is ``points[ends[j - 1]:ends[j]]``.
 
     ``omega`` is the tide's angular frequency, for inertia alone: zero gives the static answer.
-    ``gravity`` is the gravitational constant. In a very soft solid the solutions grow so fast
-    that float64 cannot tell them apart, and the answer is then NaN.
+    ``gravity`` is the gravitational constant. The answer is NaN if a solid is too soft for the
+    method, or for the steps that it was given.
     """
     size, mass = points[ends[-1] - 1, RADIUS], points[ends[-1] - 1, MASS]
     mean, g = mass / (4 / 3 * math.pi * size**3), gravity * mass / size**2
@@ -138,9 +148,11 @@ def love_numbers(
 
     # Three solutions are carried through a solid, and the first two through a fluid.
     z = np.zeros((3, 6), np.complex128)
-    start, growth, was_fluid = np.int64(0), 0.0, False
+    start, growth, fastest, was_fluid = np.int64(0), 0.0, 0.0, False
     for end in ends:
         fluid = points[start, RIGIDITY] == 0 and points[start, LOSS] == 0
+        if fluid and fastest > _MOST_RATE_UNDER_A_FLUID:
+            return _REFUSED
         top = _point(points, start if start or not fluid else end - 1, units)
         if not start:
             _begin(z, top, fluid)
@@ -156,8 +168,13 @@ def love_numbers(
             h = math.log(points[i + 2, RADIUS] / points[i, RADIUS])
             if not fluid:
                 _, p, q, c, mu, _, _ = middle
-                gained = h * _growth_rate(p, w * q, c, math.sqrt(mu.real**2 + mu.imag**2))
-                growth += gained if gained < _MOST_GROWTH_IN_A_STEP else np.inf
+                buoyant, inertial = _growth_rates(p, w * q, c, mu)
+                if h * (buoyant + inertial) > _MOST_GROWTH_IN_A_STEP or buoyant > _MOST_RATE:
+                    return _REFUSED
+                growth, fastest = growth + h * (buoyant + inertial), max(fastest, buoyant)
+                if growth > _MOST_GROWTH or buoyant > _SOFT_RATE:
+                    _orthonormalise(z)
+                    growth = 0.0
             for k in range(2 if fluid else 3):
                 _step(z, k, (bottom, middle, top), h, w, fluid)
         if fluid and start:
@@ -165,8 +182,6 @@ def love_numbers(
             for k in range(2):
                 z[k, 1] = p * z[k, 0] - q * (z[k, 4] + w * z[k, 2])
         start, was_fluid = end, fluid
-    if growth > _MOST_GROWTH:
-        return complex(np.nan, np.nan), complex(np.nan, np.nan)
 
     if was_fluid:
         z[2, 3] = 1
@@ -179,9 +194,29 @@ def love_numbers(
 
 
 @_helper
-def _growth_rate(p: float, inertia: float, compressibility: float, rigidity: float) -> float:
-    """How fast a soft solid's solutions grow with ln r, by buoyancy and by damped shear waves."""
-    return math.sqrt(math.sqrt(6 * p * p * compressibility / rigidity) + inertia / rigidity)
+def _growth_rates(p: float, inertia: float, compressibility: float, mu: complex) -> tuple:
+    """How fast a soft solid's solutions vary with ln r: by buoyancy, and as shear waves.
+
+    Without compression the first is still needed, since its weight magnifies each step's error.
+    """
+    softness = 1 / math.sqrt(mu.real**2 + mu.imag**2)
+    buoyant = math.sqrt(math.sqrt(6 * p * softness * max(p * compressibility, 0.15)))
+    return buoyant, math.sqrt(inertia * softness)
+
+
+@_helper
+def _orthonormalise(z: NDArray) -> None:
+    """Keep the solutions apart, where the fastest growing one would swamp the others."""
+    for k in range(3):
+        for j in range(k + 1):
+            overlap = 0j
+            for n in range(6):
+                overlap += z[j, n].conjugate() * z[k, n]
+            for n in range(6):
+                if j < k:
+                    z[k, n] -= overlap * z[j, n]
+                else:
+                    z[k, n] *= 1 / math.sqrt(overlap.real)
 
 
 @_helper

@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinv.checks.review import Review
+from bayesinv.checks.verdict import Check
 from bayesinv.core.errors import InputError, located
 from bayesinv.core.expressions import Expression
 from bayesinv.core.model import Axis, Model, Output, Profile
@@ -24,6 +26,7 @@ _FIELDS = {
     "thickness": ("km", 1e3),
     "density": ("kg/m3", 1.0),
     "rigidity": ("GPa", 1e9),
+    "bulk_modulus": ("GPa", 1e9),
     "viscosity": ("Pa s", 1.0),
     "conductivity": ("S/m", 1.0),
 }
@@ -33,6 +36,9 @@ _NEEDS = {
     "maxwell": {"rigidity", "viscosity"},
     "andrade": {"rigidity", "viscosity"},
 }
+# A fluid's viscosity moves the Love numbers by under half of omega eta r / (G rho^2 thickness^3).
+_LEAST_DRAG = 4e-5
+_NEARLY_TOO_SOFT = 0.01  # of the posterior's draws
 
 
 class Layer(Section, frozen=True):
@@ -41,6 +47,7 @@ class Layer(Section, frozen=True):
     density: Formula
     rheology: Literal["andrade", "maxwell", "elastic", "newtonian"]
     rigidity: Formula | None = None
+    bulk_modulus: Formula | None = None
     viscosity: Formula | None = None
     conductivity: Formula | None = None
     alpha: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 1 / 3
@@ -50,6 +57,7 @@ class Tides(Section, frozen=True):
     period_days: Positive
     backend: Literal["native", "pyalma3"] = "native"
     gravitational_constant: Positive = G
+    dynamic: bool = False
 
 
 class Induction(Section, frozen=True):
@@ -91,7 +99,13 @@ class OceanWorld(Model):
         fluids = [j for j, layer in enumerate(self._layers) if layer.rheology == "newtonian"]
         self._ocean = max(fluids, default=-1)
 
+        self._compressible = any("bulk_modulus" in f for f in self._formulas)
+        self._integrated = self._compressible or file.tides.dynamic
+        if self._integrated and file.tides.backend != "native":
+            raise InputError('tides: bulk_modulus and dynamic need backend = "native"')
+
         units = {"h2": "", "h2_lag": "deg", "k2": "", "k2_lag": "deg"}
+        units |= {"h2_imag": "", "k2_imag": ""} if self._integrated else {}
         self._periods = {}
         if file.induction:
             if not self._conductors:
@@ -118,6 +132,7 @@ class OceanWorld(Model):
             fields, radius, density = self._structure(values)
             h2, k2 = self._love_numbers(fields, radius, density)
             outputs = {"h2": h2.real, "h2_lag": _lag(h2), "k2": k2.real, "k2_lag": _lag(k2)}
+            outputs |= {"h2_imag": h2.imag, "k2_imag": k2.imag} if self._integrated else {}
             for suffix, hours in self._periods.items():
                 response = self._induction(fields, radius, hours * 3600)
                 outputs[f"induction_amplitude{suffix}"] = np.abs(response)
@@ -136,6 +151,50 @@ class OceanWorld(Model):
         padded = np.vstack([density, np.zeros(density.shape[1])]).T
         curves = np.take_along_axis(padded, layer, axis=1)
         return {"density": Profile(Axis("radius", "km", grid / 1e3), "kg/m3", curves)}
+
+    def omissions(self, values: Arrays, outputs: Arrays) -> dict[str, dict[str, float]]:
+        """The shares of each Love number are those measured on models of Ganymede."""
+        fields, radius, density = self._structure(values)
+        shares = {}
+        if any("rigidity" in f and "bulk_modulus" not in f for f in fields[self._ocean + 1 :]):
+            shares["its layers are incompressible (give them a bulk_modulus)"] = (0.024, 0.1)
+        if self._ocean > 0:
+            if not self._file.tides.dynamic:
+                shares["its ocean has no inertia (set dynamic = true)"] = (5e-4, 2e-3)
+            top, bottom = radius[self._ocean], radius[self._ocean - 1]
+            mass = 4 / 3 * math.pi * rotation.radial_moment(radius, density, 3, 0)
+            weight = density[self._ocean] * G * mass / radius[-1] ** 2 * (top - bottom)
+            share = 0.028 * float(np.median(weight)) / 4e8
+            shares["its ocean is uniform, where a real one is denser at depth"] = (share, 0.0)
+        typical = {name: float(np.median(np.abs(x))) for name, x in outputs.items()}
+        return {
+            omission: {
+                name: typical[name] * share
+                for name, share in [("k2", real), ("h2", real / 2)]
+                + [(f"{love}_{part}", lag) for love in ("k2", "h2") for part in ("lag", "imag")]
+                if name in typical
+            }
+            for omission, (real, lag) in shares.items()
+        }
+
+    def review(self, values: Arrays, outputs: Arrays) -> Review:
+        """Whether the posterior is cut off by layers too soft to integrate."""
+        if not self._integrated:
+            return Review()
+        fields, radius, density = self._structure(values)
+        softer = [f | {"viscosity": f.get("viscosity", 0.0) / 3} for f in fields]
+        with np.errstate(all="ignore"):
+            share = float(np.isnan(self._love_numbers(softer, radius, density)[1]).mean())
+        message = (
+            f"{share:.1%} of the draws have a layer nearly too soft for the tides to be computed"
+        )
+        if share > _NEARLY_TOO_SOFT:
+            message += (
+                ", and softer ones have no solution; keep solids beneath an ocean above 1e9 Pa s, "
+                "and give an ocean a viscosity of 0"
+            )
+        check = Check("soft_layers", share <= _NEARLY_TOO_SOFT, message, share, _NEARLY_TOO_SOFT)
+        return Review([check])
 
     def _structure(self, values: Arrays) -> tuple[list[Arrays], NDArray, NDArray]:
         """Each layer's fields in SI, and the radii and densities. Anything negative gives NaN."""
@@ -175,8 +234,24 @@ class OceanWorld(Model):
                     modulus[j] = rheology.maxwell(f["rigidity"], f["viscosity"], omega)
                 case "andrade":
                     modulus[j] = rheology.andrade(f["rigidity"], f["viscosity"], omega, layer.alpha)
-        tide = solve_tide(radius, density, modulus, self._file.tides.gravitational_constant)
-        return tide.h2, tide.k2
+        tides = self._file.tides
+        if not self._integrated:
+            tide = solve_tide(radius, density, modulus, tides.gravitational_constant)
+            return tide.h2, tide.k2
+
+        from bayesinv.physics.ocean.compressible import layered_love_numbers
+
+        compressibility = np.zeros_like(radius)
+        for j, (layer, f) in enumerate(zip(self._layers, fields, strict=True)):
+            compressibility[j] = np.divide(1.0, f.get("bulk_modulus", np.inf))
+            if layer.rheology == "newtonian":
+                thickness = radius[j] - (radius[j - 1] if j else 0.0)
+                drag = modulus[j].imag * radius[j] / (G * density[j] ** 2 * thickness**3)
+                modulus[j, drag < _LEAST_DRAG] = 0.0
+        inertia = omega if tides.dynamic else 0.0
+        return layered_love_numbers(
+            radius, density, modulus, compressibility, inertia, tides.gravitational_constant
+        )
 
     def _induction(self, fields: list[Arrays], radius: NDArray, period: float) -> NDArray:
         response: Any = None
@@ -218,10 +293,14 @@ def _formulas(layer: Layer, prior: Prior) -> dict[str, Expression]:
                 raise InputError(f"the {layer.rheology} rheology {mend}")
             if given is None:
                 continue
+            if key == "bulk_modulus" and layer.rheology == "newtonian":
+                raise InputError("a fluid of uniform density is incompressible; remove it")
             formulas[key] = formula = Expression(given)
             prior.check_names(formula.names)
             if not formula.names and not formula({}) >= 0:
                 raise InputError("must not be negative")
+            if key == "bulk_modulus" and not formula.names and formula({}) == 0:
+                raise InputError("must be positive; leave it out for an incompressible layer")
             if (stated := prior.units.get(formula.text)) and stated.replace("^", "") != unit:
                 raise InputError(f"takes {unit}, but {given} is in {stated}; convert one")
     return formulas
