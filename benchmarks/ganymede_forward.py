@@ -1,6 +1,7 @@
 """The ocean-world forward model beside PyALMA3 and TidalPy, on one core.
 
-TidalPy is not a dependency; ``pip install TidalPy`` to include it.
+TidalPy is not a dependency; ``pip install TidalPy`` to include it. With the argument
+``compressible``, only the compressible models are timed.
 """
 
 import subprocess
@@ -30,20 +31,49 @@ viscosity[4] = 10 ** few["log10_shell_viscosity"]
 laws = [(law, 1 / 3) for law in ("newtonian", "andrade", "andrade", "newtonian", "andrade")]
 
 
-def tidalpy():
+def tidalpy(bulk_moduli=(1e14,) * 5, compressible=False):
+    """Incompressible and static; or with compressible solids, and inertia in all but the core."""
     from TidalPy.RadialSolver import radial_solver
 
     omega, found = 2 * np.pi / PERIOD, []
     with np.errstate(all="ignore"):
         modulus = np.nan_to_num(rheology.andrade(rigidity, viscosity, omega, 1 / 3))
-    kinds, yes = ("liquid", "solid", "solid", "liquid", "solid"), (True,) * 5
+    kinds = ("liquid", "solid", "solid", "liquid", "solid")
+    static = (True, *[not compressible] * 4)
+    incompressible = tuple(kind == "liquid" or not compressible for kind in kinds)
+    bulk = np.repeat(bulk_moduli, 5).astype(complex)
     for top, rho, mu in zip(radius.T.copy(), density.T, modulus.T, strict=True):
         grid = np.linspace(np.append(0, top[:-1]), top, 5).T.ravel()
-        arrays = (grid, np.repeat(rho, 5), np.full(25, 1e14 + 0j), np.repeat(mu, 5))
-        solution = radial_solver(*arrays, omega, 1942.0, kinds, yes, yes, top, love_only=True)
+        arrays = (grid, np.repeat(rho, 5), bulk, np.repeat(mu, 5))
+        layers = (kinds, static, incompressible, top)
+        solution = radial_solver(*arrays, omega, 1942.0, *layers, love_only=True)
         found.append(np.ravel(solution.k)[0])
     return None, np.array(found)
 
+
+def beside_compressible_tidalpy():
+    """The codes take turns, so that each meets the same load on the machine."""
+    layered, consistent = (bayesinv.load_problem(x) for x in ("ganymede-layered", "ganymede"))
+    many = {name: x[:10_000] for name, x in models.items()}
+    drawn = consistent.prior.sample(10_000, seed=0)
+    runs = {
+        "TidalPy": (100, lambda: tidalpy((1e14, 130e9, 17e9, 1e14, 9.5e9), compressible=True)),
+        "ganymede-layered": (10_000, lambda: layered.forward(many)),
+        "ganymede": (10_000, lambda: consistent.forward(drawn)),
+    }
+    times = np.min([[cpu_seconds(run)[0] / n for n, run in runs.values()] for _ in range(7)], 0)
+    differs = np.nanmedian(abs(runs["TidalPy"][1]()[1].real / layered.forward(few)["k2"] - 1))
+    print(f"TidalPy, compressible: {times[0] * 1e6:.0f} us a model; k2 differs by {differs:.0e}")
+    for name, seconds in list(zip(runs, times, strict=True))[1:]:
+        print(f"{name}: {seconds * 1e6:.1f} us, every output; 1/{times[0] / seconds:.0f} of that")
+
+
+try:
+    beside_compressible_tidalpy()
+except ImportError:
+    print("TidalPy: not installed")
+if "compressible" in sys.argv:
+    sys.exit()
 
 peers = {
     f"PyALMA3, {digits} digits": lambda digits=digits: pyalma.love_numbers(
@@ -51,11 +81,8 @@ peers = {
     )
     for digits in (128, 32)
 } | {"TidalPy": tidalpy}
-ours = {}
-for name in ("ganymede-paper", "ganymede"):
-    problem = bayesinv.load_problem(name)
-    ours[name] = cpu_seconds(lambda problem=problem: problem.forward(models), 4)[0] / 1e6
-    print(f"{name}: {ours[name] * 1e9:.0f} ns a model, all eight observables")
+ours = cpu_seconds(lambda: paper.forward(models), 4)[0] / 1e6
+print(f"ganymede-paper: {ours * 1e9:.0f} ns a model, all eight observables")
 for name, peer in peers.items():
     try:
         seconds, (_, theirs) = cpu_seconds(peer, 2)
@@ -64,7 +91,7 @@ for name, peer in peers.items():
         continue
     print(
         f"{name}: {seconds * 10:.3f} ms a model, Love numbers only; ganymede-paper is "
-        f"{seconds / 100 / ours['ganymede-paper']:,.0f} times as fast; "
+        f"{seconds / 100 / ours:,.0f} times as fast; "
         f"k2 differs by {np.median(abs(theirs.real / k2 - 1)):.0e} (median)"
     )
 

@@ -34,7 +34,9 @@ _MOST_POINTS = 16_384
 
 Solution = tuple[complex, complex, complex, complex, complex, complex]
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-_helper = numba.njit(error_model="numpy", fastmath={"contract"}, no_cpython_wrapper=True)
+_helper = numba.njit(
+    error_model="numpy", fastmath={"contract"}, no_cpython_wrapper=True, forceinline=True
+)
 
 
 def layered_love_numbers(
@@ -147,8 +149,10 @@ def love_numbers(
     w = omega * omega * size / g
 
     # Three solutions are carried through a solid, and the first two through a fluid.
-    z = np.zeros((3, 6), np.complex128)
+    flat = np.zeros(24, np.complex128)
+    z = flat.reshape(6, 4).T  # a fourth solution of zeros fills the processor's vectors
     start, growth, fastest, was_fluid = np.int64(0), 0.0, 0.0, False
+    ratio, h = 1.0, 0.0  # of a step's radii, and its logarithm
     for end in ends:
         fluid = points[start, RIGIDITY] == 0 and points[start, LOSS] == 0
         if fluid and fastest > _MOST_RATE_UNDER_A_FLUID:
@@ -165,8 +169,13 @@ def love_numbers(
             _enter_fluid(z, top, w)
         for i in range(start, end - 1 if start or not fluid else 0, 2):
             bottom, middle, top = top, _point(points, i + 1, units), _point(points, i + 2, units)
-            h = math.log(points[i + 2, RADIUS] / points[i, RADIUS])
-            if not fluid:
+            if abs(points[i + 2, RADIUS] - ratio * points[i, RADIUS]) > 1e-15 * size:
+                ratio = points[i + 2, RADIUS] / points[i, RADIUS]
+                h = math.log(ratio)
+            if fluid:
+                _step(flat, (bottom, middle, top), h, w, True)
+            else:
+                _step(flat, (bottom, middle, top), h, w, False)
                 _, p, q, c, mu, _, _ = middle
                 buoyant, inertial = _growth_rates(p, w * q, c, mu)
                 if h * (buoyant + inertial) > _MOST_GROWTH_IN_A_STEP or buoyant > _MOST_RATE:
@@ -175,8 +184,6 @@ def love_numbers(
                 if growth > _MOST_GROWTH or buoyant > _SOFT_RATE:
                     _orthonormalise(z)
                     growth = 0.0
-            for k in range(2 if fluid else 3):
-                _step(z, k, (bottom, middle, top), h, w, fluid)
         if fluid and start:
             _, p, q, _, _, _, _ = top
             for k in range(2):
@@ -312,12 +319,18 @@ def _plus(z: Solution, h: float, d: Solution) -> Solution:
 
 
 @_helper
-def _step(z: NDArray, k: int, points: tuple, h: float, w: float, fluid: bool) -> None:
-    """Carry solution k through one step, given its bottom, middle and top points."""
-    start = (z[k, 0], z[k, 1], z[k, 2], z[k, 3], z[k, 4], z[k, 5])
-    trial = total = start
-    for stage in range(4):
-        slope = _slope(trial, points[(stage + 1) // 2], w, fluid)
-        total = _plus(total, h / 3 if 0 < stage < 3 else h / 6, slope)
-        trial = _plus(start, h if stage == 2 else h / 2, slope)
-    z[k, 0], z[k, 1], z[k, 2], z[k, 3], z[k, 4], z[k, 5] = total
+def _step(z: NDArray, points: tuple, h: float, w: float, fluid: bool) -> None:
+    """Carry the solutions through one step, given its bottom, middle and top points.
+
+    With its constant offsets into a flat array, the loop compiles to SIMD instructions.
+    """
+    for k in range(4):
+        start = (z[k], z[4 + k], z[8 + k], z[12 + k], z[16 + k], z[20 + k])
+        slope = _slope(start, points[0], w, fluid)
+        total = _plus(start, h / 6, slope)
+        slope = _slope(_plus(start, h / 2, slope), points[1], w, fluid)
+        total = _plus(total, h / 3, slope)
+        slope = _slope(_plus(start, h / 2, slope), points[1], w, fluid)
+        total = _plus(total, h / 3, slope)
+        total = _plus(total, h / 6, _slope(_plus(start, h, slope), points[2], w, fluid))
+        z[k], z[4 + k], z[8 + k], z[12 + k], z[16 + k], z[20 + k] = total

@@ -156,8 +156,11 @@ class OceanWorld(Model):
         """The shares of each Love number are those measured on models of Ganymede."""
         fields, radius, density = self._structure(values)
         shares = {}
-        if any("rigidity" in f and "bulk_modulus" not in f for f in fields[self._ocean + 1 :]):
-            shares["its layers are incompressible (give them a bulk_modulus)"] = (0.024, 0.1)
+        stiff = [j for j, f in enumerate(fields) if "rigidity" in f and "bulk_modulus" not in f]
+        if stiff:
+            deep_rock = all(j < self._ocean and np.median(density[j]) > 2000 for j in stiff)
+            sizes = (7e-4, 4e-4) if deep_rock else (0.024, 0.1)
+            shares["it has incompressible layers (give them a bulk_modulus)"] = sizes
         if self._ocean > 0:
             if not self._file.tides.dynamic:
                 shares["its ocean has no inertia (set dynamic = true)"] = (5e-4, 2e-3)
