@@ -185,7 +185,7 @@ class OceanWorld(Model):
         if not self._integrated:
             return Review()
         fields, radius, density = self._structure(values)
-        softer = [f | {"viscosity": f.get("viscosity", 0.0) / 3} for f in fields]
+        softer = [f | {"viscosity": np.divide(f.get("viscosity", 0.0), 3)} for f in fields]
         with np.errstate(all="ignore"):
             share = float(np.isnan(self._love_numbers(softer, radius, density)[1]).mean())
         message = (
