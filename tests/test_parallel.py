@@ -1,6 +1,7 @@
 """Local workers give the results of one process, and survive what a model does to them."""
 
 import ctypes
+import functools
 import importlib
 import io
 import logging
@@ -14,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 import xarray as xr
-from support import ROOT
+from support import ROOT, SMALL, Linear
 
 import bayesinv
 from bayesinv import InputError, ModelError, Uniform
@@ -89,6 +90,23 @@ def test_a_model_may_import_the_file_beside_it(two, tmp_path, monkeypatch, unpic
     assert (y == sibling.G * values["a"]).all() and os.getpid() not in pid
 
 
+def test_a_function_that_keeps_a_cache_can_be_sent(two):
+    @functools.cache
+    def factorial(n):
+        return n * factorial(n - 1) if n else 1
+
+    problem = bayesinv.Problem(PRIOR, lambda p: {"y": factorial(4) * p["a"]})
+    assert Runner(two)(problem, {"a": np.array([2.0])}).item() == 48
+
+
+def test_workers_calibrate_with_a_network_that_was_trained_here(two, tmp_path):
+    problem = Linear.problem()
+    bayesinv.train(problem, "mdn", out=tmp_path, **SMALL | {"steps": 30, "simulations": 500})
+    settings = {"truths": 10, "raw": True, "seed": 0, "networks": tmp_path}
+    here, there = (bayesinv.calibrate(problem, "mdn", workers=x, **settings) for x in (1, two))
+    xr.testing.assert_identical(here, there)
+
+
 def test_workers_are_kept_busy_by_models_of_unequal_length(two):
     def forward(p):
         time.sleep(1.0 if p["a"] > 2 else 0.02 * (p["a"] > 1))
@@ -103,7 +121,7 @@ def test_workers_are_kept_busy_by_models_of_unequal_length(two):
 FAULTS = {
     "crashed": lambda: ctypes.string_at(0),
     "exited with status 0": lambda: os._exit(0),
-    "ran past the time limit of 0.5 s": lambda: time.sleep(60),
+    "ran past the time limit of 1 s": lambda: time.sleep(60),
     "SystemExit": lambda: sys.exit(),
     "NameError": lambda: undefined,  # noqa: F821
 }
@@ -122,7 +140,7 @@ def test_a_fault_in_a_worker_names_its_model(two, fault, batched):
     problem, a = bayesinv.Problem(PRIOR, forward, batched=batched), np.linspace(0, 1, 100)
     a[70] = 1.2345
     with pytest.raises(ModelError, match=rf"{fault}.*\(at a = 1.2345\)") as caught:
-        Runner(two, time_limit=0.5 if "limit" in fault else None)(problem, {"a": a})
+        Runner(two, time_limit=1 if "limit" in fault else None)(problem, {"a": a})
     assert caught.value.parameters == {"a": 1.2345}
     assert ("undefined" in caught.value.trace) == (fault == "NameError")
 

@@ -1,11 +1,14 @@
 """Sending a function to another process, and getting its result or its error back."""
 
+import functools
+import io
 import pickle
 import secrets
 import sys
 import threading
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,14 +17,17 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from bayesinv.core.errors import InputError
-from bayesinv.core.user_code import is_users, is_users_module
+from bayesinv.core.user_code import in_worker, is_users, is_users_module
 
 _MOST_HELD = 8
-_MOSTLY_WAITING = 0.05  # of the time spent computing
+_MOSTLY_WAITING = 0.02  # of the time spent computing
+_TIMED_FOR = 0.5  # seconds, before that is judged
+_CACHED: Any = type(functools.cache(len))
 _packing = threading.Lock()
 _users_code = threading.RLock()
 _thread = threading.local()
-_waiters: set[str] = set()
+_wall: dict[str, float] = defaultdict(float)
+_cpu: dict[str, float] = defaultdict(float)
 
 
 class WorkerLostError(Exception):
@@ -66,6 +72,21 @@ def _keep(recent: dict, key: object, value: object) -> None:
         del recent[next(iter(recent))]
 
 
+class _Pickler(cloudpickle.Pickler):
+    """It also copies the user's functions that keep a cache, which otherwise go only by name."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, _CACHED):
+            code = getattr(value.__wrapped__, "__code__", None)
+            if code and is_users(code.co_filename):
+                return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _cached(function: Callable, settings: dict[str, Any]) -> Callable:
+    return functools.lru_cache(**settings)(function)
+
+
 def _pack(function: Callable) -> Parcel:
     by_value, by_name, failure = b"", b"", None
     with _packing:
@@ -80,7 +101,8 @@ def _pack(function: Callable) -> Parcel:
                 if own and module.__name__ == name and name not in already:
                     cloudpickle.register_pickle_by_value(module)
                     registered.callback(cloudpickle.unregister_pickle_by_value, module)
-            by_value = cloudpickle.dumps(function)
+            _Pickler(buffer := io.BytesIO()).dump(function)
+            by_value = buffer.getvalue()
     if not (by_value or by_name):
         raise InputError(
             f"the model cannot be sent to a worker ({failure}). Define its function in a file of "
@@ -108,8 +130,9 @@ def _unpack(parcel: Parcel) -> Callable:
                 f"a worker cannot load the model ({failure}); install there what the model "
                 "imports, in the same versions as here"
             )
+    in_worker.set(True)
     function, private = held[parcel.key]
-    _thread.private = parcel.key if private else None
+    _thread.private = parcel.key if private else ""
     return function
 
 
@@ -120,18 +143,21 @@ def one_at_a_time() -> Iterator[None]:
     A function that mostly waits, as for another program, may overlap with itself in the threads of
     a Dask worker, provided that each thread has its own copy of the user's modules.
     """
-    key = getattr(_thread, "private", None)
-    if key not in _waiters:
+    key = getattr(_thread, "private", "")
+    if not _waits(key):
         with _users_code:
-            if key not in _waiters:
+            if not _waits(key):
                 wall, cpu = time.perf_counter(), time.thread_time()
                 yield
-                if key and time.thread_time() - cpu < _MOSTLY_WAITING * (
-                    time.perf_counter() - wall
-                ):
-                    _waiters.add(key)
+                if key:
+                    _wall[key] += time.perf_counter() - wall
+                    _cpu[key] += time.thread_time() - cpu
                 return
     yield
+
+
+def _waits(key: str) -> bool:
+    return _wall[key] > _TIMED_FOR and _cpu[key] < _MOSTLY_WAITING * _wall[key]
 
 
 class Outcome(NamedTuple):
