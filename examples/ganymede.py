@@ -25,17 +25,18 @@ def solve(name, title, observed):
 measured = Path(__file__).parent / "data" / "ganymede_moi.csv"
 solve("measured", "Ganymede's measured moment of inertia", measured)
 
-# An invented interior. Juice expects k2 to 1e-4, its imaginary part to 6.8e-5 (0.008 degrees of
-# lag), h2 to 2% and libration to 10 m; the other errors are assumptions.
+# An invented interior. Juice expects k2 to 1e-4, its imaginary part to 6.8e-5, h2 to 2% and
+# libration to 10 m; the other errors are assumptions. The model's own errors are added to these.
 truth = {
     "shell_thickness": 110,
-    "shell_density": 930,
+    "lid_fraction": 0.4,
     "log10_shell_viscosity": 14.5,
-    "ocean_thickness": 140,
-    "ocean_density": 1120,
-    "ocean_conductivity": 1.5,
-    "hp_ice_thickness": 560,
-    "hp_ice_density": 1320,
+    "shell_rigidity_factor": 1.0,
+    "molality": 0.5,
+    "log10_conductivity_factor": 0.0,
+    "hydrosphere_thickness": 830,
+    "log10_hp_ice_viscosity": 15,
+    "mantle_rigidity": 50,
     "core_radius": 700,
     "core_density": 6000,
 }
@@ -43,7 +44,7 @@ sigmas = {
     "h2": 0.028,
     "h2_lag": 0.5,
     "k2": 1e-4,
-    "k2_lag": 0.008,
+    "k2_imag": 6.8e-5,
     "induction_amplitude": 0.005,
     "induction_lag": 0.5,
     "moi": 1e-4,

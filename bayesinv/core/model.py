@@ -91,7 +91,9 @@ class Profile:
     axis: Axis
     unit: str
     values: NDArray
-    """Shape ``(models, len(axis.values))``."""
+    """Shape ``(models, len(axis.values))``, with NaN where a model does not say."""
+    labels: tuple[str, ...] = ()
+    """For a quantity with ordered categories, such as a phase: the names of 0, 1, 2 and so on."""
 
 
 @runtime_checkable

@@ -19,6 +19,7 @@ from bayesinv.core.problem import Problem
 RESULT_VERSION = 2
 BANDS = (0.025, 0.16, 0.5, 0.84, 0.975)
 _PROFILE_DRAWS = 400
+_LEAST_KNOWN = 0.5  # the share of draws that must give a profile a value for it to have bands
 
 
 def build_result(
@@ -109,10 +110,14 @@ def _profiles(model: HasProfiles, draws: Draws) -> xr.Dataset:
     found = xr.Dataset()
     for name, profile in model.profiles(select(draws.values, slice(None, None, every))).items():
         ordered, axis = np.sort(profile.values, axis=0), profile.axis
-        bands = ordered[(np.array(BANDS) * len(ordered)).astype(int)]
+        known = (~np.isnan(ordered)).sum(axis=0)  # NaN sorts last
+        bands = np.take_along_axis(ordered, np.outer(BANDS, known).astype(int), axis=0)
+        bands[:, known < _LEAST_KNOWN * len(ordered)] = np.nan
         along = (axis.name, axis.values, {"units": axis.unit or "1"})
         coords: dict[str, Any] = {"quantile": list(BANDS), axis.name: along}
         found[name] = xr.DataArray(bands, coords, list(coords), attrs={"units": profile.unit})
+        if profile.labels:
+            found[name].attrs["labels"] = ", ".join(profile.labels)
     return found
 
 

@@ -28,6 +28,7 @@ _CHANNELS = 4
 
 class PosteriorNetwork(ProblemNetwork):
     settings: PosteriorSettings
+    model_error: Tensor
 
     def __init__(self, problem: Problem, settings: PosteriorSettings) -> None:
         super().__init__(problem, settings)
@@ -38,6 +39,8 @@ class PosteriorNetwork(ProblemNetwork):
         self.warp = Warp(len(self.inputs))
         self.features = _CHANNELS * len(self.inputs)
         self.dimension = problem.prior.dimension
+        errors = [problem.model_error.get(name, 0.0) for name in self.inputs]
+        self.register_buffer("model_error", torch.tensor(errors).double(), persistent=False)
 
     def log_prob(self, unbounded: Tensor, context: Tensor) -> Tensor:
         """The density of each row of ``unbounded``, given the same row of ``context``."""
@@ -105,6 +108,7 @@ class PosteriorNetwork(ProblemNetwork):
         scatter, share, keep = torch.rand(3, n, size, device=device)
         usual, complete, fraction, level, tied = torch.rand(5, n, 1, device=device)
         near = self.settings.relative_error * outputs.abs() * (0.7 * (2 * scatter - 1)).exp()
+        near = near.hypot(self.model_error)
         near = near.maximum(0.25 * _LEAST_ERROR * self.warp.local_spread(outputs))
         # Sizes come from another model's spread, so that an error bar tells nothing of the truth.
         share = torch.where(tied < 0.3, 0.8 * level + 0.2 * share, share)

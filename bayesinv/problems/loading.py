@@ -18,6 +18,7 @@ from bayesinv.problems.prior_file import PriorFile, convert
 MAX_BYTES = 1_000_000
 _MODELS = {
     "ocean-world": "ocean.layered.OceanWorldFile",
+    "self-consistent-moon": "ocean.self_consistent.SelfConsistentFile",
     "giant-planet": "giant.planet.GiantFile",
     "europa-plasma": "europa.plasma.EuropaFile",
 }

@@ -186,14 +186,22 @@ def _series(axis: Axes, model: xr.DataArray, points: xr.Dataset) -> None:
 
 def profiles(result: xr.DataTree) -> Figure:
     found = result["profiles"].data_vars
-    figure, axes = panels(len(found), 3, 3.6)
-    figure.set_figwidth(max(7, 3.8 * len(found)))
+    figure, axes = panels(len(found), 2 if len(found) == 4 else 3, 3.6)
+    figure.set_figwidth(min(max(7, 3.8 * len(found)), 11.4))
     for axis, (name, bands) in zip(axes, found.items(), strict=True):
         grid, (low, lower, median, upper, high) = bands[bands.dims[1]], bands.values
         axis.fill_between(grid, low, high, color=BLUE, alpha=0.2, linewidth=0, label="95%")
         axis.fill_between(grid, lower, upper, color=BLUE, alpha=0.4, linewidth=0, label="68%")
         axis.plot(grid, median, color=BLUE, label="median")
-        axis.set(xlabel=label(str(grid.name), grid), ylabel=label(str(name), bands), ylim=(0, None))
+        axis.set(xlabel=label(str(grid.name), grid), ylabel=label(str(name), bands))
+        if labels := bands.attrs.get("labels"):
+            axis.set_yticks(*zip(*enumerate(labels.split(", ")), strict=True))
+        else:
+            axis.set_ylim(0, None)
+        if grid.name == "depth":  # where the thin outer layers matter most
+            axis.set_xscale("function", functions=(lambda x: np.sqrt(x.clip(0)), np.square))
+            ticks = grid.values[-1] * np.linspace(0, 1, 8)[:-1] ** 2
+            axis.set(xlim=(0, None), xticks=[float(f"{tick:.1g}") for tick in ticks])
     return legend(figure)
 
 

@@ -9,12 +9,10 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
 from bayesinv.core.errors import InputError, located
-from bayesinv.io.files import atomic, read_text
+from bayesinv.io.files import read_text
+from bayesinv.io.table_cache import cached_tables
 from bayesinv.physics.giant import equation_of_state
 from bayesinv.physics.giant.equation_of_state import EquationOfState
 
@@ -80,14 +78,6 @@ def _parse_cms19(text: str) -> tuple[NDArray, ...]:
 
 
 def _cached(texts: list[str], regrid: Callable[[], EquationOfState]) -> EquationOfState:
-    """Keyed by the tables and by the code that regrids them. A cache that fails costs only time."""
-    key = hashlib.sha256(Path(equation_of_state.__file__).read_bytes())
-    for text in texts:
-        key.update(text.encode())
-    path = user_cache_path("bayesinv") / f"equation-of-state-{key.hexdigest()[:16]}.safetensors"
-    with contextlib.suppress(OSError, SafetensorError, TypeError):
-        return EquationOfState(**load_file(path))
-    eos = regrid()
-    with contextlib.suppress(InputError, SafetensorError), atomic(path) as partial:
-        save_file(eos._asdict(), partial)
-    return eos
+    """Keyed by the tables and by the code that regrids them."""
+    sources = [Path(equation_of_state.__file__).read_bytes(), *(text.encode() for text in texts)]
+    return cached_tables("equation-of-state", EquationOfState, sources, regrid)
