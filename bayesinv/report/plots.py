@@ -200,8 +200,8 @@ def profiles(result: xr.DataTree) -> Figure:
             axis.set_ylim(0, None)
         if grid.name == "depth":  # where the thin outer layers matter most
             axis.set_xscale("function", functions=(lambda x: np.sqrt(x.clip(0)), np.square))
-            ticks = grid.values[-1] * np.linspace(0, 1, 8)[:-1] ** 2
-            axis.set(xlim=(0, None), xticks=[float(f"{tick:.1g}") for tick in ticks])
+            ticks = grid.values[-1] * np.array([0, 0.02, 0.08, 0.2, 0.4, 0.7])
+            axis.set(xticks=[float(f"{x:.1g}") for x in ticks], xlim=(0, grid.values[-1]))
     return legend(figure)
 
 
