@@ -35,7 +35,7 @@ def result(ganymede):
 def test_problems(command):
     assert "ganymede-paper" in command("problems").out
     described = command("problems", "ganymede").out
-    assert re.search(r"ocean_density +kg/m3 +Uniform\(shell_density", described)
+    assert re.search(r"molality +mol/kg +LogUniform\(0.01", described)
     assert "Trained networks: emulator, npe, mdn, dropout" in described
 
 
@@ -126,11 +126,21 @@ def test_simulate_matches_the_forward_model(tmp_path, paper):
         np.testing.assert_allclose(data[name], expected, rtol=1e-12)
 
 
-def test_an_interrupted_simulate_harms_no_earlier_file_and_resumes(tmp_path, ganymede, monkeypatch):
+def test_an_interrupted_simulate_harms_no_earlier_file_and_resumes(tmp_path, paper, monkeypatch):
     out, n = tmp_path / "s.nc", 3_000_000
     out.write_text("earlier")
     record = tmp_path / ".s.nc.unfinished/checkpoint.sqlite"
-    words = [sys.executable, "-m", "bayesinv", "simulate", "ganymede", "-n", str(n), "--out", out]
+    words = [
+        sys.executable,
+        "-m",
+        "bayesinv",
+        "simulate",
+        "ganymede-paper",
+        "-n",
+        str(n),
+        "--out",
+        out,
+    ]
     # A job that a shell runs in the background ignores Ctrl-C, and its children inherit that.
     listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
@@ -146,10 +156,10 @@ def test_an_interrupted_simulate_harms_no_earlier_file_and_resumes(tmp_path, gan
     monkeypatch.setattr(
         simulation_files, "_blocks", lambda *given: starts.append(given[3]) or blocks(*given)
     )
-    bayesinv.simulate(ganymede, n, out)
+    bayesinv.simulate(paper, n, out)
     assert starts[0] > 0 and list(tmp_path.iterdir()) == [out]
     resumed = xr.load_dataset(out, engine="h5netcdf")
-    bayesinv.simulate(ganymede, n, out, int(resumed.attrs["seed"]))
+    bayesinv.simulate(paper, n, out, int(resumed.attrs["seed"]))
     assert resumed.identical(xr.load_dataset(out, engine="h5netcdf"))
 
 

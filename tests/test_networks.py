@@ -136,12 +136,9 @@ def test_an_output_may_share_a_parameters_name(tmp_path):
     assert float(emulator({"x": 1.5})["x"]) == pytest.approx(15, abs=0.3)
 
 
-def test_training_stops_early_once_it_overfits(tmp_path):
+def test_training_stops_early_once_it_overfits(tmp_path, paper):
     settings = {"simulations": 100, "steps": 3000, "batch": 64, "width": 64}
-    assert (
-        bayesinv.train(bayesinv.load_problem("ganymede"), "point", out=tmp_path, **settings).steps
-        < 1500
-    )
+    assert bayesinv.train(paper, "point", out=tmp_path, **settings).steps < 1500
 
 
 def test_training_from_a_simulation_file(tmp_path, command):

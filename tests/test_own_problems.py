@@ -170,7 +170,8 @@ def test_other_moons_are_prior_files_alone(name, file, mass):
     result = bayesinv.invert(bayesinv.load_problem(name), ROOT / "examples/data" / file, seed=0)
     assert result.attrs["verdict"] == "trusted"
     profile = result["profiles"]["density"].sel(quantile=0.5)
-    weighed = (4e9 * np.pi * profile["radius"] ** 2 * profile).integrate("radius")
+    radius = profile["depth"][-1].item() - profile["depth"]
+    weighed = (4e9 * np.pi * radius**2 * profile).integrate("depth")
     assert float(weighed) == pytest.approx(mass, rel=0.03)
 
 

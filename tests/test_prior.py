@@ -19,8 +19,9 @@ MIXED = {
 }
 
 
-def test_ganymede_closes_its_radius_and_mass(ganymede):
-    p = ganymede.prior.sample(20_000, seed=0)
+def test_ganymede_closes_its_radius_and_mass(paper):
+    prior = paper.prior.without_cuts()
+    p = prior.sample(20_000, seed=0)
     layers = ["mantle", "hp_ice", "ocean", "shell"]
     radius = 1e3 * np.cumsum([p["core_radius"], *(p[f"{n}_thickness"] for n in layers)], axis=0)
     density = np.array([p[f"{n}_density"] for n in ["core", *layers]])
@@ -28,12 +29,14 @@ def test_ganymede_closes_its_radius_and_mass(ganymede):
     mass = (4 / 3 * np.pi * np.diff(radius**3, axis=0, prepend=0) * density).sum(axis=0)
     np.testing.assert_allclose(mass, 1.4819e23)
     assert (np.diff(density, axis=0) <= 0).all()
-    assert np.exp(ganymede.prior.log_acceptance) == pytest.approx(0.548, abs=0.006)
+    assert np.exp(prior.log_acceptance) == pytest.approx(0.548, abs=0.006)
 
 
-def test_cuts_on_outputs_are_part_of_the_prior(paper, ganymede):
+def test_cuts_on_outputs_are_part_of_the_prior(paper):
     assert paper.forward(paper.prior.sample(20_000, seed=0))["libration"].max() < 4600
-    assert paper.forward(ganymede.prior.sample(20_000, seed=0))["libration"].max() > 4600
+    assert (
+        paper.forward(paper.prior.without_cuts().sample(20_000, seed=0))["libration"].max() > 4600
+    )
 
 
 def test_the_density_is_the_product_of_the_conditionals():
@@ -108,7 +111,7 @@ def test_impossible_constraints_end_promptly():
 )
 def test_a_bad_prior_file_is_refused_by_field(tmp_path, old, new, words):
     with pytest.raises(InputError, match=f"edited.toml: .*{words}"):
-        bayesinv.load_problem(edited(tmp_path, "ganymede", (old, new)))
+        bayesinv.load_problem(edited(tmp_path, "ganymede-layered", (old, new)))
 
 
 LINES = (ROOT / "priors" / "ganymede-paper.toml").read_text().splitlines()

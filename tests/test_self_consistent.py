@@ -211,3 +211,11 @@ def test_the_profiles_have_bands_against_depth(enceladus):
     assert median["density"].values == pytest.approx([933, 1010, 2370], rel=0.02)
     assert median["rigidity"].values[1] == 0
     assert "ocean" in [x.get_text() for x in plots.profiles(enceladus).axes[3].get_yticklabels()]
+
+
+def test_tight_data_are_widened_by_the_model_error_or_remarked_on(tmp_path):
+    tight = {"moi": (0.335, 1e-4)}
+    files = ("enceladus", edited(tmp_path, "enceladus", ("moi = 5e-4", "")))
+    usual, bare = (bayesinv.invert(bayesinv.load_problem(x), tight, seed=0) for x in files)
+    assert float(usual["predictions"]["moi"].std()) == pytest.approx(5.1e-4, rel=0.1)
+    assert "cruder" in bare.attrs["remarks"] and "cruder" not in usual.attrs["remarks"]

@@ -19,6 +19,7 @@ from bayesinv.physics.constants import G
 from bayesinv.physics.ocean import pyalma, rheology, rotation
 from bayesinv.physics.ocean.induction import induction
 from bayesinv.physics.ocean.tides import solve_tide
+from bayesinv.problems.ocean.outputs import induction_outputs, love_outputs, period_suffixes
 from bayesinv.problems.prior_file import Formula, Positive, PriorFile, Section
 
 # Each field of a layer: its unit in the file, and that unit in SI.
@@ -106,12 +107,9 @@ class OceanWorld(Model):
 
         units = {"h2": "", "h2_lag": "deg", "k2": "", "k2_lag": "deg"}
         units |= {"h2_imag": "", "k2_imag": ""} if self._integrated else {}
-        self._periods = {}
-        if file.induction:
-            if not self._conductors:
-                raise InputError("induction: no layer has a conductivity; give the ocean one")
-            first, *others = file.induction.periods_hours
-            self._periods = {"": first} | {f"_{hours:g}h": hours for hours in others}
+        if file.induction and not self._conductors:
+            raise InputError("induction: no layer has a conductivity; give the ocean one")
+        self._periods = period_suffixes(file.induction.periods_hours if file.induction else ())
         for suffix in self._periods:
             units |= {f"induction_amplitude{suffix}": "", f"induction_lag{suffix}": "deg"}
         units |= {"moi": ""} | ({"libration": "m"} if file.libration else {})
@@ -131,12 +129,9 @@ class OceanWorld(Model):
         with np.errstate(all="ignore"):
             fields, radius, density = self._structure(values)
             h2, k2 = self._love_numbers(fields, radius, density)
-            outputs = {"h2": h2.real, "h2_lag": _lag(h2), "k2": k2.real, "k2_lag": _lag(k2)}
-            outputs |= {"h2_imag": h2.imag, "k2_imag": k2.imag} if self._integrated else {}
+            outputs = {name: x for name, x in love_outputs(h2, k2).items() if name in self.outputs}
             for suffix, hours in self._periods.items():
-                response = self._induction(fields, radius, hours * 3600)
-                outputs[f"induction_amplitude{suffix}"] = np.abs(response)
-                outputs[f"induction_lag{suffix}"] = _lag(response)
+                outputs |= induction_outputs(self._induction(fields, radius, hours * 3600), suffix)
             outputs["moi"] = rotation.moment_of_inertia(radius, density)
             if self._file.libration:
                 outputs["libration"] = self._libration(
@@ -315,8 +310,3 @@ def _rows(fields: list[Arrays], key: str, like: NDArray) -> NDArray:
     for j, layer in enumerate(fields):
         rows[j] = layer.get(key, 0.0)
     return rows
-
-
-def _lag(response: NDArray) -> NDArray:
-    """Degrees, positive for a lag. Contiguous copies let numpy use its SIMD arctangent."""
-    return np.arctan2(-response.imag, response.real.copy()) * (180 / math.pi)

@@ -180,6 +180,18 @@ class SelfConsistentMoon(Model):
                 )
         return {name: outputs[name] for name in self.outputs}
 
+    def omissions(self, values: Arrays, outputs: Arrays) -> dict[str, dict[str, float]]:
+        """The sizes are Ganymede's, and less for a moon whose tide is smaller."""
+        share = min(1.0, float(np.median(outputs["k2"])) / 0.5)
+        return {
+            "its ice has no pores, and one law of creep": {
+                "k2": 1.4e-3 * share,
+                "k2_imag": 4e-4 * share,
+                "k2_lag": 0.046,
+            },
+            "its mantle's density does not grow with depth": {"moi": 4e-4},
+        }
+
     def _mean_layers(self, x: interior.Unknowns, found: interior.Interiors) -> list[NDArray]:
         """The outer radius, density and rigidity of the core, mantle, deep ice, ocean and shell."""
         bases, none = [LAYERS - 1, OCEAN, SHELL], np.zeros(len(x.molality))
