@@ -104,9 +104,9 @@ def test_conductivity_matches_the_laboratory():
 
 
 def test_the_factors_scale_rigidity_and_conductivity(ganymede):
-    factors = {"shell_rigidity_factor": [1, 0.9, 1], "log10_conductivity_factor": [0, 0, 0.3]}
+    factors = {"shell_rigidity_factor": [1, 1.1, 1], "log10_conductivity_factor": [0, 0, 0.3]}
     found = ganymede.forward(MODEL | factors)
-    assert found["k2"][1:] - found["k2"][0] == pytest.approx([2.2e-3, 0], abs=1e-4)
+    assert found["k2"][1:] - found["k2"][0] == pytest.approx([-2.2e-3, 0], abs=1e-4)
     assert found["ocean_conductivity"] / found["ocean_conductivity"][0] == pytest.approx(
         [1, 1, 10**0.3]
     )
