@@ -219,3 +219,8 @@ def test_tight_data_are_widened_by_the_model_error_or_remarked_on(tmp_path):
     usual, bare = (bayesinv.invert(bayesinv.load_problem(x), tight, seed=0) for x in files)
     assert float(usual["predictions"]["moi"].std()) == pytest.approx(5.1e-4, rel=0.1)
     assert "cruder" in bare.attrs["remarks"] and "cruder" not in usual.attrs["remarks"]
+
+
+def test_the_shipped_npe_is_efficient_at_one_percent_errors(ganymede):
+    result = bayesinv.calibrate(ganymede, "npe", raw=True, truths=20, seed=0)
+    assert result["importance_efficiency"].median() > 0.3

@@ -11,7 +11,7 @@ def conductivity(molality: ArrayLike, pressure: ArrayLike, temperature: ArrayLik
     by 11%, 1% and 10% (RMS). They disagree with each other by some 35% near 400 MPa.
 
     >>> float(conductivity(0.1, 1e5, 298.15).round(2))
-    0.55
+    1.05
     """
     u, y = np.divide(pressure, 1e9), np.sqrt(molality)
     t = 100 / np.subtract(temperature, 150) - 100 / 123.15

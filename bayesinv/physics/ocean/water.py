@@ -51,7 +51,7 @@ def tabulate(report: Callable[[float], None]) -> Water:
         gibbs[(low > _PRESSURES) | (high < _PRESSURES)] = np.nan
         liquidus.append(_last_zero(potential - gibbs * _MOLAR_MASS))
         solid = [_cubic(x[None], liquidus[-1]) for x in solid]
-        deep_ice.append(_ice_columns(*solid, _temperature(liquidus[-1])))
+        deep_ice.append(_ice_columns(solid, _temperature(liquidus[-1])))
 
     ocean = []
     rows = np.arange(_BASES)[:, None] + np.arange(_DEPTHS)
@@ -66,7 +66,7 @@ def tabulate(report: Callable[[float], None]) -> Water:
 
     solid = _properties("Ih", ("rho", "Ks", "shear"), _PRESSURES[:_BASES], _SHELL_TEMPERATURES)
     return Water(
-        _ice_columns(*solid, _SHELL_TEMPERATURES)[None],
+        _ice_columns(solid, _SHELL_TEMPERATURES)[None],
         np.array(ocean),
         np.array(deep_ice[1:]),
         PRESSURE_STEP * _last_zero(np.diff(liquidus, axis=0)),
@@ -83,7 +83,8 @@ def _properties(phase: str, names: tuple[str, ...], pressure: NDArray, *axes: ND
     return [np.asarray(getattr(found, name), dtype=float) for name in names]
 
 
-def _ice_columns(density: NDArray, bulk: NDArray, shear: NDArray, temperature: NDArray) -> NDArray:
+def _ice_columns(solid: list[NDArray], temperature: NDArray) -> NDArray:
+    density, bulk, shear = solid
     return np.stack(np.broadcast_arrays(density, 1e-6 / bulk, 1e6 * shear, temperature), axis=-1)
 
 
