@@ -12,6 +12,7 @@ from support import ROOT, SMALL, Linear, case, edited
 
 import bayesinv
 from bayesinv import InputError
+from bayesinv.core.data import GaussianData
 from bayesinv.networks import loop, regressors, store
 
 SHIPPED = sorted((ROOT / "surrogates").glob("*/*.json"))
@@ -190,10 +191,8 @@ def test_the_emulator_is_one_function_in_torch_and_in_a_users_pymc_model(paper):
 
 def test_the_emulators_error_widens_the_likelihood(paper):
     emulator = bayesinv.load_network(paper, "emulator")
-    widths = [
-        1 / abs(emulator.gaussian(bayesinv.observe(paper, {"k2": (0.5, sigma)}))[1]).max()
-        for sigma in (1e-9, 0.1)
-    ]
+    data = (GaussianData.independent(("k2",), np.array([0.5]), sigma) for sigma in (1e-9, 0.1))
+    widths = [1 / abs(emulator.gaussian(each)[1]).max() for each in data]
     assert 2e-5 < widths[0] < 2e-3
     assert widths[1] == pytest.approx(0.1, rel=1e-3)
 
