@@ -189,7 +189,8 @@ def uncorrected(exact: Solution, network: NetworkAnswer) -> Solution:
         if not check.passed
     ]
     draws = evaluate_draws(target, answer.coordinates)
-    distance, name = disagreement(answer.values(target.prior), exact.draws.by_chain())
+    own, reference = answer.values(target.prior), exact.draws.by_chain()
+    distance, name = disagreement(own, {n: x for n, x in reference.items() if n in own})
     message = f"its KS distance from the exact posterior is up to {distance:.2f}"
     if name:
         message = f"the network disagrees with the exact forward model on {name}: {message}"
