@@ -52,7 +52,8 @@ def test_every_import_is_declared():
                 names = [node.module] if hasattr(node, "module") else [x.name for x in node.names]
                 imported |= {name.partition(".")[0] for name in names}
     others = imported - sys.stdlib_module_names - {"bayesinv", "distributed"}  # an extra
-    assert {{"alma": "pyalma3"}.get(name, name).replace("_", "-") for name in others} <= declared
+    packages = {"alma": "pyalma3", "sklearn": "scikit-learn"}
+    assert {packages.get(name, name).replace("_", "-") for name in others} <= declared
 
 
 def train(folder):

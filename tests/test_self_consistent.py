@@ -222,5 +222,5 @@ def test_tight_data_are_widened_by_the_model_error_or_remarked_on(tmp_path):
 
 
 def test_the_shipped_npe_is_efficient_at_one_percent_errors(ganymede):
-    result = bayesinv.calibrate(ganymede, "npe", raw=True, truths=20, seed=0)
+    result = bayesinv.calibrate(ganymede, "npe", raw=True, truths=40, seed=0)
     assert result["importance_efficiency"].median() > 0.3

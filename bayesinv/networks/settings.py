@@ -1,7 +1,7 @@
 """What can be chosen about a network, and the defaults of each kind. Importing this is cheap."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Protocol, runtime_checkable
+from typing import Annotated, Any
 
 import msgspec
 
@@ -49,14 +49,9 @@ FIELD_KINDS = ("field", "transformer")
 """These stand in for a solver of a field in space, and learn from its output along tracks."""
 
 
-@runtime_checkable
-class AdvisesTraining(Protocol):
-    def training(self, kind: str) -> Mapping[str, Any]:
-        """Settings that suit this model better than a network's defaults."""
-
-
 def advised_settings(model: object, kind: str) -> Mapping[str, Any]:
-    return model.training(kind) if isinstance(model, AdvisesTraining) else {}
+    """Settings that suit a model better than the defaults, if it has a method ``training``."""
+    return model.training(kind) if hasattr(model, "training") else {}
 
 
 def settings_for(kind: str, changes: dict[str, Any]) -> Settings:
