@@ -197,6 +197,12 @@ def test_the_emulators_error_widens_the_likelihood(paper):
     assert widths[1] == pytest.approx(0.1, rel=1e-3)
 
 
+def test_the_emulator_refuses_a_value_that_it_would_ignore(paper):
+    values = paper.prior.sample(1, seed=0) | {"molality": 0.5}
+    with pytest.raises(InputError, match="unknown parameter 'molality'"):
+        bayesinv.load_network(paper, "emulator")(values)
+
+
 def test_any_torch_module_has_gradients_in_pytensor():
     with loop.seeded(0):
         module = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 2))

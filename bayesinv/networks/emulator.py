@@ -14,6 +14,7 @@ from bayesinv.core.errors import InputError
 from bayesinv.core.likelihood import Likelihood
 from bayesinv.core.problem import Problem
 from bayesinv.core.simulations import Simulations
+from bayesinv.core.unused import unused_names
 from bayesinv.io.observations import Observed, data_sets
 from bayesinv.networks.base import ProblemNetwork, Rows, in_blocks
 from bayesinv.networks.layers import Perceptron, Warp, constant
@@ -105,6 +106,7 @@ class Emulator(ProblemNetwork):
 
     def _features(self, parameters: Mapping[str, Any]) -> tuple[Any, ModuleType]:
         free = self.problem.prior.free
+        unused_names(parameters, free, self.problem.prior.rules)  # which refuses an unknown name
         if lacking := [name for name in free if name not in parameters]:
             raise InputError(f"the emulator also needs {', '.join(lacking)}")
         if any(hasattr(parameters[name], "owner") for name in free):

@@ -117,6 +117,7 @@ class _Emulated(Model):
             return load_network(self._source, "emulator")
 
     def __call__(self, values: Arrays) -> Arrays:
+        values = {name: values[name] for name in self._source.prior.free}
         solved = (self._emulator.log_validity(values) > np.log(0.5)).numpy()
         return {
             name: np.where(solved, x.numpy(), NO_SOLUTION)

@@ -56,7 +56,8 @@ def build_model(emulated: EmulatedDensity, data: Data) -> pm.Model:
         )
         values = parameters(emulated.prior, unbounded)
         gaussian = (shared["centre"], shared["whitening"], 0.0)
-        fit = emulated.emulator.log_likelihood_given(values, *gaussian)
+        free = {name: values[name] for name in emulated.prior.free}
+        fit = emulated.emulator.log_likelihood_given(free, *gaussian)
         pm.Potential("posterior", fit - 0.5 * pt.sum(unbounded**2))
     return model
 
